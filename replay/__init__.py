@@ -1,0 +1,1 @@
+"""Job files, seeded log generators and benchmarks. Not installed."""

@@ -1,0 +1,1 @@
+"""What all models share: labels, events, and the River interface."""
