@@ -1,0 +1,1 @@
+"""One module for each command. All are imported for `--help`, so heavy imports go inside the functions."""
