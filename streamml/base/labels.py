@@ -60,14 +60,22 @@ def as_arrow(values: Any) -> pa.Array:
 
 def distinct(values: Any) -> tuple[list[Any], Array]:
     """The distinct plain labels in order of first appearance, and each row's index among them."""
-    column = as_arrow(values)
+    dictionary, indices = dictionary_of(as_arrow(values))
+    return [plain(label) for label in dictionary.to_pylist()], indices
+
+
+def dictionary_of(column: pa.Array) -> tuple[pa.Array, Array]:
+    """`distinct`, with the values left as they are in Arrow."""
     if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+        used, indices = dictionary_of(column.indices)
+        values = column.dictionary
+        viewed = pa.types.is_string_view(values.type)
+        return (values.cast(pa.large_string()) if viewed else values).take(used), indices
     if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(pa.large_string())
     require(not pa.types.is_nested(column.type), f"a label must be a single value, not a {column.type}")
     coded = pc.dictionary_encode(column, null_encoding="encode")
-    return [plain(label) for label in coded.dictionary.to_pylist()], np.from_dlpack(coded.indices)
+    return coded.dictionary, np.from_dlpack(coded.indices)
 
 
 class BinaryLabels(Stateful):
@@ -134,10 +142,10 @@ def read_classes(labels: Any, known: Sequence[Hashable] = ()) -> tuple[Array, li
 def extend_classes(labels: Iterable[Any], known: Sequence[Hashable]) -> tuple[list[float], list[Hashable]]:
     """`read_classes` for a few plain labels. The class 3 and the class "3" are one."""
     classes = list(known)
-    places = {_class_name(label): place for place, label in enumerate(classes)}
+    places = {class_name(label): place for place, label in enumerate(classes)}
     codes = []
     for label in labels:
-        place = math.nan if label is None else places.setdefault(_class_name(label), len(classes))
+        place = math.nan if label is None else places.setdefault(class_name(label), len(classes))
         if place == len(classes):
             require(
                 place < MAX_CLASSES, f"there are over {MAX_CLASSES:,} classes; for numbers use a regressor"
@@ -147,11 +155,11 @@ def extend_classes(labels: Iterable[Any], known: Sequence[Hashable]) -> tuple[li
     return codes, classes
 
 
-def read_number(label: Any) -> float:
+def read_number(label: Any, what: str = "label") -> float:
     """A numeric label, or NaN for none."""
     number = _to_float(label)
     if number is None or abs(number) > MAX_MAGNITUDE:
-        raise InputError(f"the label {label!r:.60} is not a finite number below {MAX_MAGNITUDE:g}")
+        raise InputError(f"the {what} {label!r:.60} is not a finite number below {MAX_MAGNITUDE:g}")
     return number
 
 
@@ -162,9 +170,9 @@ def read_weight(weight: Any) -> float:
     return number
 
 
-def read_numbers(labels: Any) -> Array:
+def read_numbers(labels: Any, what: str = "label") -> Array:
     """`read_number` for a column. `BadRowsError` lists every bad row."""
-    return _read_column(labels, read_number, lambda numbers: np.abs(numbers) > MAX_MAGNITUDE)
+    return _read_column(labels, lambda label: read_number(label, what), lambda numbers: np.abs(numbers) > MAX_MAGNITUDE)
 
 
 def read_weights(weights: Any, n_rows: int) -> Array:
@@ -203,7 +211,8 @@ def _to_float(value: Any) -> float | None:
         return math.nan if plain(value) is None else None
 
 
-def _class_name(label: Any) -> str:
+def class_name(label: Any) -> str:
+    """The text by which classes are told apart."""
     return str(int(label) if isinstance(label, bool) else label)
 
 
