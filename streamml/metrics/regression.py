@@ -1,0 +1,47 @@
+"""Errors of predicted numbers."""
+
+import math
+from typing import Any
+
+from river import metrics as river_metrics
+
+from streamml.base import labels
+from streamml.core.arrays import Array
+from streamml.metrics.base import MeanMetric, read_prediction, read_predictions
+
+
+class ErrorMetric(MeanMetric, river_metrics.base.RegressionMetric):
+    """A mean over absolute errors."""
+
+    def _record(self, y_true: Any, y_pred: Any, w: float) -> tuple[float, ...]:
+        return abs(labels.read_number(y_true) - read_prediction(y_pred)), w
+
+    def _records(self, y_true: Any, y_pred: Any, w: Array) -> tuple[Array, ...]:
+        return abs(labels.read_numbers(y_true) - read_predictions(y_pred)), w
+
+
+class MAE(ErrorMetric):
+    """The mean absolute error: sum w |y - p| / sum w.
+
+    >>> metric = MAE(window=2)
+    >>> metric.update_many([9, 1, 5], [0, 2, 2])
+    >>> metric.get()
+    2.0
+    """
+
+
+class RMSE(ErrorMetric):
+    """The root mean squared error: sqrt(sum w (y - p)^2 / sum w).
+
+    >>> metric = RMSE()
+    >>> metric.update_many([1, 9], [2, 2])
+    >>> metric.get()
+    5.0
+    """
+
+    def get(self) -> float:
+        return math.sqrt(super().get())
+
+    def _count(self, *columns: Array) -> None:
+        errors, w = columns
+        super()._count(errors * errors, w)
