@@ -86,11 +86,19 @@ class BinaryLabels(Stateful):
     def __init__(self, positive: Any = None) -> None:
         self.positive = plain(positive)
         self._seen: dict[str, str] = {}
+        self._settled: dict[tuple[type, Any], tuple[float, None]] = {}
 
-    def read_one(self, label: Any) -> tuple[float, dict[str, str]]:
-        """Return 0.0, 1.0 or NaN for no label, and a note to `remember` once the row is learned."""
-        codes, seen = self._read([plain(label)])
-        return codes[0], seen
+    def read_one(self, label: Any) -> tuple[float, dict[str, str] | None]:
+        """Return 0.0, 1.0 or NaN for no label, and any note to `remember` once the row is learned."""
+        try:
+            return self._settled[label.__class__, label]
+        except (KeyError, TypeError):
+            codes, seen = self._read([plain(label)])
+        if seen != self._seen:
+            return codes[0], seen
+        if codes[0] == codes[0] and len(self._settled) < 64 and isinstance(label, Hashable):
+            self._settled[label.__class__, label] = (codes[0], None)
+        return codes[0], None
 
     def read(self, labels: Any) -> tuple[Array, dict[str, str]]:
         """`read_one` for a column."""

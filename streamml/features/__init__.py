@@ -1,1 +1,5 @@
 """Raw columns to hashed rows."""
+
+from streamml.features.settings import Features
+
+__all__ = ["Features"]

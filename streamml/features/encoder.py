@@ -1,0 +1,191 @@
+"""Encoder: `Features` plus the one thing it learns, the kind of each column."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from streamml.core import merging
+from streamml.core.arrays import Array
+from streamml.core.errors import BadRowsError, InputError, require
+from streamml.core.state import Part, Stateful
+from streamml.features.batches import Batch, Matrix, as_dicts, count_rows
+from streamml.features.cells import BAG, Cells, make_layout, oversized_numbers, to_rows
+from streamml.features.columns import Columns, refuse_twins
+from streamml.features.flat_plan import FlatPlan
+from streamml.features.from_arrow import ArrowCells, NeedsRowsError
+from streamml.features.from_dict import DictRow
+from streamml.features.rows import CATEGORY, NUMBER, TASK, Rows, concat_rows
+from streamml.features.settings import Features
+
+MAX_COLUMNS = 1 << 14  # whose kinds are remembered; further ones go by each value's own type
+MAX_PLANS = 256
+KINDS = ("number", "category", "text", "time")
+
+NewColumns: TypeAlias = dict[str, tuple[str, Array]]  # name -> (kind, which rows have a value)
+T = TypeVar("T")
+
+
+class Encoder(Stateful):
+    """Turns dicts and batches into Rows or Cells, alike to the bit.
+
+    A column keeps the kind of the first value learned from it, so that a stray word cannot turn
+    numbers into categories. Encoding changes nothing; `admit` records the new columns.
+    The owner holds its own lock around every call.
+    """
+
+    _parts = {"kinds": Part(merging.union)}
+
+    def __init__(self, features: Features | None = None) -> None:
+        require(features is None or isinstance(features, Features), "features must be a streamml.Features")
+        self.features = features or Features()
+        self.kinds: dict[str, str] = {}
+        self._columns = Columns(self.features)
+        self._plans: dict[tuple[Any, ...], FlatPlan | None] = {}
+        self._dictionaries: dict[str, Any] = {}
+
+    def rows_one(self, x: Mapping[Any, Any]) -> tuple[Rows, dict[str, str] | None]:
+        """One row, valid until the next call, and the kinds of its new columns."""
+        plan = self._plan(x)
+        if plan is not None and plan.fill(x):
+            return plan.rows, None
+        row = DictRow(x, self._columns, self.kinds)
+        return to_rows(row.cells(self.features)), row.new_columns
+
+    def cells_one(self, x: Mapping[Any, Any]) -> tuple[Cells, dict[str, str] | None]:
+        """`rows_one` in dense form. Dicts with the same keys mostly share one `layout` object."""
+        plan = self._plan(x)
+        if plan is not None and plan.fill(x):
+            return plan.cells, None
+        row = DictRow(x, self._columns, self.kinds)
+        return _checked(row.cells(self.features)), row.new_columns
+
+    def rows(self, batch: Batch) -> tuple[Rows, NewColumns]:
+        """A batch in sparse form, and its new columns. `BadRowsError` lists every bad row."""
+        try:
+            cells, new_columns = self._by_columns(batch)
+            return to_rows(cells), new_columns
+        except NeedsRowsError:
+            pieces, new_columns = self._by_rows(batch, to_rows)
+            return concat_rows(pieces), new_columns
+
+    def cells(self, batch: Batch) -> tuple[Cells, NewColumns]:
+        """`rows` in dense form. Columns without any value may be left out."""
+        try:
+            cells, new_columns = self._by_columns(batch)
+            return _checked(cells), new_columns
+        except NeedsRowsError:
+            pieces, new_columns = self._by_rows(batch, _checked)
+            return self._side_by_side(pieces), new_columns
+
+    def feature_names(self, x: Mapping[Any, Any]) -> dict[int, str]:
+        """A readable name for each key of a row."""
+        return DictRow(x, self._columns, self.kinds).feature_names(self.features)
+
+    def admit_one(self, kinds: Mapping[str, str]) -> None:
+        names = sorted(name for name in kinds if name not in self.kinds)
+        for name in names[: MAX_COLUMNS - len(self.kinds)]:
+            self.kinds[name] = kinds[name]
+            self._plans.clear()
+
+    def admit(self, new_columns: NewColumns, rows: Array | None = None) -> None:
+        """Record new columns in the order in which the rows of this mask would have brought them."""
+        by_first_row: dict[int, dict[str, str]] = {}
+        for name, (kind, present) in new_columns.items():
+            seen = present if rows is None else present & rows
+            if seen.any():
+                by_first_row.setdefault(int(seen.argmax()), {})[name] = kind
+        for row in sorted(by_first_row):
+            self.admit_one(by_first_row[row])
+
+    def _restored(self) -> None:
+        require(all(kind in KINDS for kind in self.kinds.values()), "a column has an unknown kind")
+        self._plans.clear()
+
+    def _plan(self, x: Mapping[Any, Any]) -> FlatPlan | None:
+        if x.__class__ is not dict:
+            return None
+        keys = tuple(x)
+        plan = self._plans.get(keys)
+        if plan is None:
+            # Planning pays only for keys that come again.
+            if keys in self._plans and len({self._columns[key].name for key in keys}) == len(keys):
+                plan = FlatPlan(keys, self.features, self._columns, self.kinds)
+            elif len(self._plans) >= MAX_PLANS:
+                self._plans.clear()
+            self._plans[keys] = plan
+        return plan
+
+    def _by_columns(self, batch: Batch) -> tuple[Cells, NewColumns]:
+        if isinstance(batch, list):
+            raise NeedsRowsError
+        if isinstance(batch, Matrix):
+            return self._from_matrix(batch)
+        if len(self._dictionaries) > MAX_COLUMNS:
+            self._dictionaries.clear()
+        arrow = ArrowCells(batch, self._columns, self.kinds, self._dictionaries)
+        return arrow.cells(self.features), arrow.new_columns
+
+    def _from_matrix(self, matrix: Matrix) -> tuple[Cells, NewColumns]:
+        used = sorted((self._columns[name], place) for place, name in enumerate(matrix.names))
+        used = [(column, place) for column, place in used if column.role != "ignore"]
+        if any(column.role or self.kinds.get(column.name, "number") != "number" for column, _ in used):
+            return self._by_columns(matrix.to_arrow())
+        names = [column.name for column, _ in used]
+        refuse_twins(names)
+        fields = [part for column, place in used for part in (place, NUMBER, column.key)]
+        values = np.array(matrix.values.T, np.float64, order="C")
+        new_columns = {
+            column.name: ("number", ~np.isnan(values[place]))
+            for column, place in used
+            if column.name not in self.kinds
+        }
+        return Cells(make_layout(self.features, names, fields), values), new_columns
+
+    def _by_rows(self, batch: Batch, finish: Callable[[Cells], T]) -> tuple[list[T], NewColumns]:
+        pieces, reasons = [], {}
+        new_columns: NewColumns = {}
+        provisional: dict[str, str] = {}
+        for index, x in enumerate(as_dicts(batch)):
+            try:
+                row = DictRow(x, self._columns, ChainMap(provisional, self.kinds) if provisional else self.kinds)
+                pieces.append(finish(row.cells(self.features)))
+            except InputError as error:
+                reasons[index] = error.reasons[0] if isinstance(error, BadRowsError) else str(error)
+                continue
+            for name in sorted(row.new_columns)[: MAX_COLUMNS - len(self.kinds) - len(provisional)]:
+                provisional[name] = row.new_columns[name]
+                new_columns[name] = (provisional[name], np.zeros(count_rows(batch), bool))
+            for column, *_ in row.leaves if provisional else ():
+                if column.name in new_columns:
+                    new_columns[column.name][1][index] = True
+        if reasons:
+            raise BadRowsError(reasons)
+        return pieces, new_columns
+
+    def _side_by_side(self, pieces: list[Cells]) -> Cells:
+        """Join rows into one matrix. Where a column is a bag in some rows only, its other rows are absent."""
+        forms = {
+            name: CATEGORY if form == TASK else form
+            for piece in pieces
+            for name, form in zip(piece.layout.names, piece.layout.fields[:, 1].tolist(), strict=True)
+        }
+        columns = sorted(self._columns[name] for name in forms)
+        places = {column.name: place for place, column in enumerate(columns)}
+        values, n_bags = np.full((len(columns), len(pieces)), np.nan), 0
+        for row, piece in enumerate(pieces):
+            for name, (place, form, _) in zip(piece.layout.names, piece.layout.fields.tolist(), strict=True):
+                if (form == BAG) == (forms[name] == BAG):
+                    values[places[name], row] = piece.values[place, 0] + (n_bags if form == BAG else 0)
+            n_bags += piece.bags.num_rows
+        fields = [part for column in columns for part in (places[column.name], forms[column.name], column.key)]
+        bags = concat_rows([piece.bags for piece in pieces if piece.bags.num_rows])
+        return Cells(make_layout(self.features, list(places), fields), values, bags)
+
+
+def _checked(cells: Cells) -> Cells:
+    largest = np.fmax.reduce(np.abs(cells.values), axis=None, initial=0.0)
+    if largest > cells.layout.limit and (reasons := oversized_numbers(cells)):
+        raise BadRowsError(reasons)
+    return cells
