@@ -67,9 +67,13 @@ class Model(Stateful, abc.ABC):
     def _encode_one(self, x: Mapping[Any, Any]) -> tuple[Data, dict[str, str] | None]:
         return self._encoder.rows_one(x)
 
-    def _run_one(self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]) -> Sequence[float]:
+    def _run_one(
+        self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
+    ) -> Sequence[float]:
         """`run` for one event. Override it to spare the arrays."""
-        events = Events(np.zeros(1, np.int64), np.array([action], np.uint8), np.array([y]), np.array([w]), classes)
+        events = Events(
+            np.zeros(1, np.int64), np.array([action], np.uint8), np.array([y]), np.array([w]), classes
+        )
         return self.run(data, events)[0].tolist()  # type: ignore[no-any-return]
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Sequence[float]:

@@ -14,7 +14,14 @@ from streamml.features.strings import Strings, hash_strings
 
 _NUMPY_NAMES = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 NUMERIC = {pa.from_numpy_dtype(np.dtype(name)).id: np.dtype(name) for name in _NUMPY_NAMES.split()}
-_TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()
+_TEXT_TYPES = (
+    pa.string(),
+    pa.large_string(),
+    pa.string_view(),
+    pa.binary(),
+    pa.large_binary(),
+    pa.binary_view(),
+)
 TEXTUAL = {text_type.id for text_type in (*_TEXT_TYPES, pa.binary(1))}
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -30,7 +37,9 @@ def natural_kind(arrow_type: pa.DataType) -> str:
 def raw_values(array: pa.Array, dtype: Any) -> Array:
     """The values buffer of a fixed-width array. Those of nulls are arbitrary."""
     buffer = array.buffers()[1]
-    return np.frombuffer(buffer or b"", dtype, len(array), array.offset * np.dtype(dtype).itemsize if buffer else 0)
+    return np.frombuffer(
+        buffer or b"", dtype, len(array), array.offset * np.dtype(dtype).itemsize if buffer else 0
+    )
 
 
 def blank_nulls(array: pa.Array, cells: Array) -> None:
@@ -59,7 +68,9 @@ def read_numbers(array: pa.Array, name: str, cells: Array, reasons: dict[int, st
 def read_times(array: pa.Array, name: str, cells: Array, reasons: dict[int, str]) -> None:
     """In microseconds."""
     if natural_kind(array.type) == "time":
-        cells[:] = _microseconds(array if pa.types.is_timestamp(array.type) else array.cast(pa.timestamp("ms")))
+        cells[:] = _microseconds(
+            array if pa.types.is_timestamp(array.type) else array.cast(pa.timestamp("ms"))
+        )
     else:
         _each_distinct(array, lambda value: scalars.to_microseconds(value, name), cells, reasons)
     blank_nulls(array, cells)
@@ -98,7 +109,9 @@ def _distinct(array: pa.Array) -> tuple[list[Any], pa.Array]:
     return [scalars.plain_value(value) for value in coded.dictionary.to_pylist()], coded.indices
 
 
-def _each_distinct(array: pa.Array, convert: Callable[[Any], float], cells: Array, reasons: dict[int, str]) -> None:
+def _each_distinct(
+    array: pa.Array, convert: Callable[[Any], float], cells: Array, reasons: dict[int, str]
+) -> None:
     distinct, indices = _distinct(array)
     table, errors = np.full(len(distinct), np.nan), {}
     for index, value in enumerate(distinct):

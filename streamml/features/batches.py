@@ -42,7 +42,13 @@ def blocks(X: Any) -> list[Batch]:
 
 
 def _cut(batch: Batch) -> Iterator[Batch]:
-    width = len(batch.names) if isinstance(batch, Matrix) else 32 if isinstance(batch, list) else batch.num_columns
+    width = (
+        len(batch.names)
+        if isinstance(batch, Matrix)
+        else 32
+        if isinstance(batch, list)
+        else batch.num_columns
+    )
     size, n_rows = max(1024, BLOCK_CELLS // max(width, 16)), count_rows(batch)
     if 0 < n_rows <= size:
         yield batch

@@ -98,7 +98,14 @@ def to_rows(cells: Cells) -> Rows:
 
 @lean_kernel
 def assemble(
-    values: Array, fields: Array, crosses: Array, limit: float, scale: bool, bags: Rows, rows: Rows, bounds: Array
+    values: Array,
+    fields: Array,
+    crosses: Array,
+    limit: float,
+    scale: bool,
+    bags: Rows,
+    rows: Rows,
+    bounds: Array,
 ) -> bool:
     """Fill `rows`, and say whether every number was within the limit. `bounds` is scratch memory."""
     used, in_range = 0, True
@@ -141,7 +148,9 @@ def _put_cross(rows: Rows, used: int, first: int, second: int, limit: float, sca
     left, right = rows.values[first], rows.values[second]
     left_kind, right_kind = rows.kinds[first], rows.kinds[second]
     if left_kind != NUMBER and right_kind != NUMBER:
-        kind = max(CATEGORY if left_kind == TASK else left_kind, CATEGORY if right_kind == TASK else right_kind)
+        kind = max(
+            CATEGORY if left_kind == TASK else left_kind, CATEGORY if right_kind == TASK else right_kind
+        )
         _put(rows, used, key, left * right, kind)
         return used + 1
     _put(rows, used, key, min(max(left * right, -limit), limit), NUMBER)

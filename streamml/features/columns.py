@@ -43,7 +43,9 @@ class Columns(dict[Any, Column]):
 
     def child(self, parent: Column, name: Any) -> Column:
         if parent.depth >= MAX_DEPTH:
-            raise InputError(f"column {parent.name[:60]!r} is nested over {MAX_DEPTH} deep; flatten or ignore it")
+            raise InputError(
+                f"column {parent.name[:60]!r} is nested over {MAX_DEPTH} deep; flatten or ignore it"
+            )
         return Column(*self[f"{parent.name}.{canonical(name)}"][:4], parent.depth + 1)
 
 

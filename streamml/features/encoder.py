@@ -149,7 +149,9 @@ class Encoder(Stateful):
         provisional: dict[str, str] = {}
         for index, x in enumerate(as_dicts(batch)):
             try:
-                row = DictRow(x, self._columns, ChainMap(provisional, self.kinds) if provisional else self.kinds)
+                row = DictRow(
+                    x, self._columns, ChainMap(provisional, self.kinds) if provisional else self.kinds
+                )
                 pieces.append(finish(row.cells(self.features)))
             except InputError as error:
                 reasons[index] = error.reasons[0] if isinstance(error, BadRowsError) else str(error)
@@ -179,7 +181,9 @@ class Encoder(Stateful):
                 if (form == BAG) == (forms[name] == BAG):
                     values[places[name], row] = piece.values[place, 0] + (n_bags if form == BAG else 0)
             n_bags += piece.bags.num_rows
-        fields = [part for column in columns for part in (places[column.name], forms[column.name], column.key)]
+        fields = [
+            part for column in columns for part in (places[column.name], forms[column.name], column.key)
+        ]
         bags = concat_rows([piece.bags for piece in pieces if piece.bags.num_rows])
         return Cells(make_layout(self.features, list(places), fields), values, bags)
 

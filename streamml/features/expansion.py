@@ -14,6 +14,7 @@ from streamml.features.rows import NUMBER, TASK, WORD, Rows
 INPUTS_PER_ENTRY = 6  # a number's value, range and code, each globally and for the task
 TEXT_LENGTH = 4.0  # the Euclidean length of a row's words, however many there are
 CODE_TRIAL = 16_384.0  # whole numbers count as codes for this many rows, then only if they repeat
+_VALUE_STRENGTH, _RANGE_STRENGTH, _CODE_STRENGTH = 0.8, 0.7, 0.7
 _LINEAR_REACH = 4.0
 _ONE = int(np.float64(1.0).view(np.int64))
 
@@ -52,7 +53,9 @@ def expand(rows: Rows, row: int, scale: bool, statistics: Array, inputs: Inputs)
     if task >= 0:
         for index in range(count):
             key = int(np.int64(inputs.keys[index]))
-            _put(inputs, count + index, mix(key, task), inputs.values[index] * sign(key), inputs.origins[index])
+            _put(
+                inputs, count + index, mix(key, task), inputs.values[index] * sign(key), inputs.origins[index]
+            )
         count *= 2
     return count
 
@@ -83,15 +86,14 @@ def _expand_number(statistics: Array, key: int, value: float, inputs: Inputs, co
     size = abs(z)
     if size > _LINEAR_REACH:  # a heavy tail is bent, to at most twice the reach
         size = _LINEAR_REACH * (2.0 - _LINEAR_REACH / size)
-    count = _put(inputs, count, key, math.copysign(size, z) * TUNE_Z, origin)
+    count = _put(inputs, count, key, math.copysign(size, z) * _VALUE_STRENGTH, origin)
     # A float's exponent and first bits: ranges that widen with the distance from the centre.
     distance = (int(np.float64(abs(z) + 1.125).view(np.int64)) - _ONE) >> 50
-    count = _put(inputs, count, mix(key, 1000 - distance if z < 0 else 1000 + distance), TUNE_B, origin)
-    return _put(inputs, count, number_key(key, value), TUNE_C, origin) if is_code else count
+    count = _put(
+        inputs, count, mix(key, 1000 - distance if z < 0 else 1000 + distance), _RANGE_STRENGTH, origin
+    )
+    return _put(inputs, count, number_key(key, value), _CODE_STRENGTH, origin) if is_code else count
 
-
-import os
-TUNE_Z,TUNE_B,TUNE_C,TEXT_LENGTH=eval(os.environ.get("TUNE","0.8,0.7,0.7,4."))
 
 @helper
 def _count_words(rows: Rows, first: int, end: int) -> int:

@@ -39,8 +39,17 @@ class FlatPlan:
         layout = make_layout(features, [column.name for column, _ in packed], [n for f in fields for n in f])
         self.cells = Cells(layout, np.empty((len(packed), 1)))
         self.rows = empty_rows(1, count_entries(self.cells))
-        self._pack, self._buffer = struct.Struct(f"{len(packed)}d").pack_into, self.cells.values.reshape(-1).data
-        self._arguments = (self.cells.values, *layout[1:], NO_BAGS, self.rows, np.empty(len(packed) + 1, np.int64))
+        self._pack, self._buffer = (
+            struct.Struct(f"{len(packed)}d").pack_into,
+            self.cells.values.reshape(-1).data,
+        )
+        self._arguments = (
+            self.cells.values,
+            *layout[1:],
+            NO_BAGS,
+            self.rows,
+            np.empty(len(packed) + 1, np.int64),
+        )
         self._assemble: Callable[..., bool] = bind(assemble, *self._arguments)
 
     def fill(self, x: Mapping[Any, Any]) -> bool:

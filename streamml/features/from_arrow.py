@@ -32,7 +32,9 @@ class ArrowCells:
     `dictionaries` carries each column's hashed dictionary from one batch to the next.
     """
 
-    def __init__(self, batch: pa.RecordBatch, columns: Columns, kinds: Mapping[str, str], dictionaries: dict[str, Any]):
+    def __init__(
+        self, batch: pa.RecordBatch, columns: Columns, kinds: Mapping[str, str], dictionaries: dict[str, Any]
+    ):
         self._columns, self._kinds, self._dictionaries = columns, kinds, dictionaries
         self._leaves: list[tuple[Column, int, int]] = []
         self._values = np.empty((batch.num_columns, batch.num_rows))
@@ -85,7 +87,9 @@ class ArrowCells:
             flat.read_keys(array, column.key, cells)
         else:
             texts = flat.as_strings(array)
-            self._add_bags(count_strings(*split_words(texts), column.key, WORD), np.diff(texts.offsets) > 0, cells)
+            self._add_bags(
+                count_strings(*split_words(texts), column.key, WORD), np.diff(texts.offsets) > 0, cells
+            )
             flat.blank_nulls(array, cells)
         self._note(column, kind, cells)
 
@@ -94,7 +98,11 @@ class ArrowCells:
         kind = self._kinds.get(column.name) or column.role or flat.natural_kind(dictionary.type)
         if kind != "category" or dictionary.type.id not in flat.TEXTUAL:
             return self._add(column, array.dictionary_decode())
-        identity = [dictionary.offset, len(dictionary), *(part and part.address for part in dictionary.buffers())]
+        identity = [
+            dictionary.offset,
+            len(dictionary),
+            *(part and part.address for part in dictionary.buffers()),
+        ]
         known_identity, keys, _ = self._dictionaries.get(column.name, (None, None, None))
         if identity != known_identity:
             if len(dictionary) > 32 * len(array):
@@ -164,5 +172,3 @@ class ArrowCells:
     def _note(self, column: Column, kind: str, cells: Array) -> None:
         if column.name not in self._kinds:
             self.new_columns[column.name] = (kind, ~np.isnan(cells))
-
-

@@ -87,7 +87,9 @@ class DictRow:
                 for name, inner in item.items() if isinstance(item, Mapping) else [("value", item)]:
                     by_field.setdefault(name, []).append(inner)
             self._add(column, by_field)
-        elif not column.role and any(isinstance(item, float | np.floating) and item == item for item in items):
+        elif not column.role and any(
+            isinstance(item, float | np.floating) and item == item for item in items
+        ):
             self._add(column, dict(enumerate(items)))  # a vector: each place is a column
         elif present := [item for item in map(scalars.plain_value, items) if item is not None]:
             if (kind := self._kind(column, "category")) not in ("category", "text"):
@@ -100,7 +102,9 @@ class DictRow:
             strings = split_words(strings)[0]
         starts = np.array([0, len(strings.offsets) - 1])
         self.leaves.append((column, BAG, len(self._bags), strings))
-        self._bags.append(count_strings(strings, starts, column.key, WORD if column.role == "text" else CATEGORY))
+        self._bags.append(
+            count_strings(strings, starts, column.key, WORD if column.role == "text" else CATEGORY)
+        )
 
     def _kind(self, column: Column, natural: str) -> str:
         kind = self._kinds.get(column.name)

@@ -23,7 +23,9 @@ def murmur3(data: Array, start: int, end: int, seed: int) -> int:
     state = seed
     tail = end - ((end - start) & 3)
     for at in range(start, tail, 4):
-        block = _byte(data, at) | _byte(data, at + 1) << 8 | _byte(data, at + 2) << 16 | _byte(data, at + 3) << 24
+        block = (
+            _byte(data, at) | _byte(data, at + 1) << 8 | _byte(data, at + 2) << 16 | _byte(data, at + 3) << 24
+        )
         state = (_rotate(state ^ _scramble(block), 13) * 5 + 0xE6546B64) & LOW_32
     block = 0
     for at in range(tail, end):

@@ -38,7 +38,7 @@ class Features(Settings):
     Examples
     --------
     >>> Features(bits=20, text="title", cross=[("site", "device")]).cross
-    (('site', 'device'),)
+    (('device', 'site'),)
     """
 
     def __init__(
@@ -64,7 +64,9 @@ class Features(Settings):
         both = {*(self.text or ())} & {*(self.categorical or ()), self.task}
         require(not both, f"{', '.join(sorted(both))} cannot be both text and a category")
         both = {*(self.ignore or ())} & {*(name for pair in pairs for name in pair), self.task}
-        require(not both, f"{', '.join(sorted(both))} cannot be both ignored and used in a cross or as the task")
+        require(
+            not both, f"{', '.join(sorted(both))} cannot be both ignored and used in a cross or as the task"
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Features) and vars(self) == vars(other)

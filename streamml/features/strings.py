@@ -39,7 +39,9 @@ class Strings(NamedTuple):
 
     def to_texts(self) -> list[str]:
         data, offsets = self.data[: self.offsets[-1]].tobytes(), self.offsets.tolist()
-        return [data[start:end].decode(errors="replace") for start, end in zip(offsets, offsets[1:], strict=False)]
+        return [
+            data[start:end].decode(errors="replace") for start, end in zip(offsets, offsets[1:], strict=False)
+        ]
 
 
 _OFFSET_TYPES: dict[int, type[np.int32 | np.int64]] = {

@@ -32,7 +32,9 @@ def plain_value(value: Any) -> Any:
 
 def kind_of(value: Any) -> str:
     """The kind that a column takes from its first value."""
-    return "number" if isinstance(value, _NUMBER_TYPES) else "time" if isinstance(value, dt.date) else "category"
+    return (
+        "number" if isinstance(value, _NUMBER_TYPES) else "time" if isinstance(value, dt.date) else "category"
+    )
 
 
 def to_number(value: Any, column: str) -> float:
@@ -51,7 +53,9 @@ def to_number(value: Any, column: str) -> float:
             return math.nan
         if word in ("true", "false"):
             return float(word == "true")
-    raise InputError(f"column {column!r} holds numbers, but this is {value!r:.60}; correct it or leave it empty")
+    raise InputError(
+        f"column {column!r} holds numbers, but this is {value!r:.60}; correct it or leave it empty"
+    )
 
 
 def to_microseconds(value: Any, column: str) -> float:
@@ -66,7 +70,9 @@ def to_microseconds(value: Any, column: str) -> float:
         raise InputError(
             f"column {column!r} holds times, but this is {value!r:.60}; write it as 2024-01-31T09:30"
         ) from None
-    return float(((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - _EPOCH) // dt.timedelta.resolution)
+    return float(
+        ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - _EPOCH) // dt.timedelta.resolution
+    )
 
 
 def time_parts(microseconds: Any) -> tuple[Any, Any, Any]:

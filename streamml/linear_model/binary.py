@@ -20,7 +20,9 @@ from streamml.optim.settings import adopt
 class BinaryLinearModel(LinearModel, BinaryClassifier):
     """Its probability is the logistic function of the score."""
 
-    def __init__(self, features: Features | None, positive: Any, class_weight: Mapping[Any, float] | None) -> None:
+    def __init__(
+        self, features: Features | None, positive: Any, class_weight: Mapping[Any, float] | None
+    ) -> None:
         BinaryClassifier.__init__(self, features, positive)
         self.class_weight = read_class_weight(class_weight)
         self._class_weights = [1.0, 1.0]
@@ -34,7 +36,9 @@ class BinaryLinearModel(LinearModel, BinaryClassifier):
             return events.y, events.w
         return events.y, events.w * np.where(events.y == 1, self._class_weights[1], self._class_weights[0])
 
-    def _run_weighted(self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]) -> Sequence[float]:
+    def _run_weighted(
+        self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
+    ) -> Sequence[float]:
         return LinearModel._run_one(self, data, action, y, w * self._class_weights[int(y)], classes)
 
 

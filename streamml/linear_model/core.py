@@ -52,7 +52,9 @@ class LinearModel(Model):
             scale=scale,
             loss=loss,
             schedule=chosen.schedule,
-            intercept_schedule=schedule_of(unscaled_intercept_lr if self.intercept_lr is None else self.intercept_lr),
+            intercept_schedule=schedule_of(
+                unscaled_intercept_lr if self.intercept_lr is None else self.intercept_lr
+            ),
             plain_intercept=intercept_lr is not None or not scale,
             from_prior=intercept_lr is None and scale and loss.code == LOG,
             automatic=optimizer is None,
@@ -130,10 +132,14 @@ class LinearModel(Model):
     def _contributions(self, rows: Rows) -> tuple[Array, Array, float]:
         """For the one row: each entry's global and per-task part in the raw score, and the intercept."""
         answers, zero = np.zeros((1, len(self._scores))), np.zeros(1)
-        inputs, count = self._call(rows, np.zeros(1, np.int64), np.full(1, PREDICT, np.uint8), zero, zero, answers)
+        inputs, count = self._call(
+            rows, np.zeros(1, np.int64), np.full(1, PREDICT, np.uint8), zero, zero, answers
+        )
         output, n_entries = int(answers.argmax()), rows.starts[1]
         slots = (inputs.keys[:count] & self._plan.mask).astype(np.int64) + output
-        parts = kernel.answering_weight(self._plan, self._weights(), slots) * inputs.values[:count] * self._unit()
+        parts = (
+            kernel.answering_weight(self._plan, self._weights(), slots) * inputs.values[:count] * self._unit()
+        )
         split = count // 2 if TASK in rows.kinds[:n_entries] else count
         origins = inputs.origins[:count]
         shared = np.bincount(origins[:split], parts[:split], n_entries)
@@ -155,7 +161,9 @@ class LinearModel(Model):
             self._table, self._counters, self._class_totals, self._statistics, self._target_statistics
         )
 
-    def _call(self, rows: Rows, order: Array, actions: Array, y: Array, w: Array, answers: Array) -> tuple[Inputs, int]:
+    def _call(
+        self, rows: Rows, order: Array, actions: Array, y: Array, w: Array, answers: Array
+    ) -> tuple[Inputs, int]:
         inputs = empty_inputs(int(np.diff(rows.starts).max(initial=0)))
         # One form of each array, so that the kernel is compiled once.
         typed = ((order, np.int64), (actions, np.uint8), (y, np.float64), (w, np.float64))
@@ -166,11 +174,15 @@ class LinearModel(Model):
         fixed = (self._rule, self._plan, self._weights(), inputs, self._scores)
         return functools.partial(_compiled(type(self._rule), self._table.dtype, fixed), *fixed)
 
-    def _run_one(self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]) -> Sequence[float]:
+    def _run_one(
+        self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
+    ) -> Sequence[float]:
         single = self._single
         if single is None or len(data.keys) > single.capacity:
             capacity = max(256, 2 * len(data.keys))
-            single = self._single = _SingleEvent(self._bound(empty_inputs(capacity)), capacity, len(self._scores))
+            single = self._single = _SingleEvent(
+                self._bound(empty_inputs(capacity)), capacity, len(self._scores)
+            )
         single.action[0], single.y[0], single.w[0] = action, y, w
         single.call(data, *single.arrays)
         return single.answer

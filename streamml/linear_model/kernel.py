@@ -116,7 +116,9 @@ def prior(plan: Plan, weights: Weights, output: int) -> float:
 
 
 @helper
-def _score(rule: Any, plan: Plan, weights: Weights, inputs: Inputs, count: int, output: int, answering: bool) -> float:
+def _score(
+    rule: Any, plan: Plan, weights: Weights, inputs: Inputs, count: int, output: int, answering: bool
+) -> float:
     table, bias = weights.table, intercept_slot(weights, output)
     total = 0.0
     if answering and (plan.average or looks_ahead(rule)):
@@ -126,7 +128,9 @@ def _score(rule: Any, plan: Plan, weights: Weights, inputs: Inputs, count: int, 
         total += answering_weight(plan, weights, bias)
     else:
         for index in range(count):
-            total += peek(rule, table, np.uint64((inputs.keys[index] & plan.mask) + output)) * inputs.values[index]
+            total += (
+                peek(rule, table, np.uint64((inputs.keys[index] & plan.mask) + output)) * inputs.values[index]
+            )
         total += peek(rule, table, bias)
     return total + prior(plan, weights, output)
 
@@ -148,13 +152,24 @@ def _answer(plan: Plan, weights: Weights, score: float) -> float:
     if plan.target == BINARY:
         return sigmoid(score)
     if plan.target == REGRESSION and plan.scale:
-        score = weights.target_statistics[0, scaling.CENTRE] + weights.target_statistics[0, scaling.SPREAD] * score
+        score = (
+            weights.target_statistics[0, scaling.CENTRE]
+            + weights.target_statistics[0, scaling.SPREAD] * score
+        )
     return score
 
 
 @helper
 def _learn(
-    rule: Any, plan: Plan, weights: Weights, inputs: Inputs, count: int, scores: Array, n_outputs: int, y: float, w: float
+    rule: Any,
+    plan: Plan,
+    weights: Weights,
+    inputs: Inputs,
+    count: int,
+    scores: Array,
+    n_outputs: int,
+    y: float,
+    w: float,
 ) -> None:
     counters = weights.counters
     rate = rate_at(plan.schedule, counters[STEPS])
@@ -178,12 +193,11 @@ def _learn(
                 continue
         else:
             error = slope(plan.loss, y, scores[0])
-        _step_all(rule, plan, weights, inputs, count, output, min(max(w * error, -MAX_SLOPE), MAX_SLOPE), rate)
+        _step_all(
+            rule, plan, weights, inputs, count, output, min(max(w * error, -MAX_SLOPE), MAX_SLOPE), rate
+        )
     counters[STEPS] += 1.0
 
-
-import os
-TUNE_N,TUNE_P=eval(os.environ.get("PACE","16.,0.5"))
 
 @helper
 def _row_pace(inputs: Inputs, count: int) -> float:
@@ -191,12 +205,19 @@ def _row_pace(inputs: Inputs, count: int) -> float:
     squares = 1.0
     for index in range(count):
         squares += inputs.values[index] * inputs.values[index]
-    return (1.0 + squares / TUNE_N) ** -TUNE_P
+    return 1.0 / math.sqrt(1.0 + squares / 16.0)
 
 
 @helper
 def _step_all(
-    rule: Any, plan: Plan, weights: Weights, inputs: Inputs, count: int, output: int, error: float, rate: float
+    rule: Any,
+    plan: Plan,
+    weights: Weights,
+    inputs: Inputs,
+    count: int,
+    output: int,
+    error: float,
+    rate: float,
 ) -> None:
     table, t = weights.table, weights.counters[STEPS]
     real, last = table.dtype.type, table.shape[1] - 1

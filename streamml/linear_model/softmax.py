@@ -43,7 +43,9 @@ class SoftmaxRegression(LinearModel, MulticlassClassifier):
     ) -> None:
         super().__init__(features)
         self.class_weight = read_class_weight(class_weight)
-        self._class_weights = {class_name(label): weight for label, weight in (self.class_weight or {}).items()}
+        self._class_weights = {
+            class_name(label): weight for label, weight in (self.class_weight or {}).items()
+        }
         self._configure(optimizer, Log.rule, l1, l2, intercept_lr, unscaled_intercept_lr=0.0)
 
     def _labels_and_weights(self, events: Events) -> tuple[Array, Array]:
@@ -53,7 +55,9 @@ class SoftmaxRegression(LinearModel, MulticlassClassifier):
         factors = np.array([self._class_weights.get(class_name(label), 1.0) for label in self._classes])
         return y, events.w * factors[y.astype(np.int64)]
 
-    def _run_one(self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]) -> Sequence[float]:
+    def _run_one(
+        self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
+    ) -> Sequence[float]:
         if action & LEARN and (classes is not self._classes or self.class_weight):
             return Model._run_one(self, data, action, y, w, classes)
         return super()._run_one(data, action, y, w, classes)
