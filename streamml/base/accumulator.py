@@ -1,17 +1,23 @@
 """What every metric and statistic shares: one row or many, a window, and merging."""
 
+import struct
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 
+from streamml.base import labels
 from streamml.core.arrays import Array, read_only
 from streamml.core.errors import require
+from streamml.core.jit import lean_kernel
 from streamml.core.state import Part, Stateful
 
 MAX_WINDOW = 10_000_000
-QUEUE_ROWS = 2048
+QUEUE_BYTES = 1 << 16
+_CHUNK_ROWS = 1 << 14  # what is derived from this many rows stays in the processor's cache
+PACK = [struct.Struct(f"{width}d").pack for width in range(5)]
 
 
 class Accumulator(Stateful):
@@ -34,7 +40,7 @@ class Accumulator(Stateful):
         self.window = window
         self._recent = np.zeros((self._width, window or 0))
         self._n_recent = 0
-        self._queue: list[float] = []
+        self._queue = bytearray()
 
     def _count(self, *columns: Array) -> None:
         """Add records to the counts. A negative weight takes a record back."""
@@ -49,10 +55,12 @@ class Accumulator(Stateful):
         return {}
 
     def _put(self, record: tuple[float, ...]) -> None:
-        # Extending a list is atomic, so the common case takes no lock.
-        queue = self._queue
-        queue += record
-        if len(queue) >= QUEUE_ROWS * 3:
+        """Queue a record. Extending the queue is atomic, so this takes no lock.
+
+        An `update` may do the same by itself for the usual types: a call costs as much as the work.
+        """
+        self._queue += PACK[self._width](*record)
+        if len(self._queue) >= QUEUE_BYTES:
             self._drain()
 
     def _put_many(self, *columns: Array) -> None:
@@ -62,23 +70,27 @@ class Accumulator(Stateful):
 
     def _drain(self) -> None:
         with self._lock:
-            if size := len(self._queue):
-                records = np.fromiter(self._queue, np.float64, size)
-                del self._queue[:size]
-                self._take(list(records.reshape(-1, self._width).T))
+            if records := bytes(self._queue):
+                del self._queue[: len(records)]
+                self._take(list(np.frombuffer(records).reshape(-1, self._width).T))
 
     def _take(self, columns: Sequence[Array]) -> None:
         """Count or keep the records, but for those with an absent value or no weight."""
-        if not len(columns[0]):
-            return
-        if not columns[-1].all() or any(np.isnan(column.min()) for column in columns):
-            kept = (columns[-1] != 0) & ~np.logical_or.reduce([np.isnan(column) for column in columns])
-            return self._take([column[kept] for column in columns])
-        if self.window is None:
-            return self._count(*(read_only(np.asarray(column, np.float64)) for column in columns))
+        for start in range(0, len(columns[0]), _CHUNK_ROWS):
+            chunk = [_floats(column[start : start + _CHUNK_ROWS]) for column in columns]
+            *values, w = chunk
+            if _outside(w, 5e-324, np.inf) or any(_outside(value, 0.0, np.inf) for value in values):
+                kept = ~np.isnan(chunk).any(axis=0) & (w != 0)
+                chunk = [read_only(column[kept]) for column in chunk]
+            if self.window is not None:
+                self._keep(chunk, self.window)
+            elif len(chunk[0]):
+                self._count(*chunk)
+
+    def _keep(self, columns: Sequence[Array], window: int) -> None:
         self._n_recent += len(columns[0])
-        places = np.arange(self._n_recent - min(len(columns[0]), self.window), self._n_recent)
-        self._recent[:, places % self.window] = [column[-self.window :] for column in columns]
+        places = np.arange(self._n_recent - min(len(columns[0]), window), self._n_recent)
+        self._recent[:, places % window] = [column[-window:] for column in columns]
 
     def _last(self, n_rows: int) -> Array:
         """The newest records that the window still holds, oldest first."""
@@ -122,8 +134,36 @@ class Accumulator(Stateful):
         require(self._n_recent >= 0, "the window is out of bounds")
 
 
-def same_length(*columns: Sequence[Hashable] | Array) -> int:
+def same_length(*columns: Sized) -> int:
     """The length that the columns share."""
     lengths = [len(column) for column in columns]
     require(len(set(lengths)) == 1, f"the columns differ in length: {' and '.join(map(str, lengths))} rows")
     return lengths[0]
+
+
+def read_values(column: Any, what: str = "value") -> Array:
+    """`labels.read_numbers`, with no copy of a column that is sound as it stands."""
+    if isinstance(column, pa.Array) and column.type == pa.float64() and not column.null_count:
+        column = np.from_dlpack(column)
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biuf":
+        if column.dtype.kind != "f" or not _outside(_floats(column), 0.0, labels.MAX_MAGNITUDE):
+            return column.astype(np.float64, copy=False)
+    return labels.read_numbers(column, what)
+
+
+def read_weights(w: Any, n_rows: int) -> Array:
+    """`labels.read_weights`, with no memory spent on the default."""
+    return np.broadcast_to(1.0, n_rows) if w is None else labels.read_weights(w, n_rows)
+
+
+def _floats(column: Array) -> Array:
+    return read_only(np.asarray(column, np.float64))
+
+
+@lean_kernel
+def _outside(values: Array, smallest: float, largest: float) -> int:
+    """How many values are NaN, or have a magnitude outside these bounds."""
+    count = 0
+    for row in range(len(values)):
+        count += not ((abs(values[row]) >= smallest) & (abs(values[row]) <= largest))
+    return count

@@ -71,6 +71,10 @@ def dictionary_of(column: pa.Array) -> tuple[pa.Array, Array]:
         values = column.dictionary
         viewed = pa.types.is_string_view(values.type)
         return (values.cast(pa.large_string()) if viewed else values).take(used), indices
+    if pa.types.is_boolean(column.type) and len(column) and not column.null_count:  # no hashing needed
+        first = column[0].as_py()
+        differs = np.asarray(pc.xor(column, first))
+        return pa.array([first, not first][: 1 + int(differs.any())]), differs.view(np.uint8)
     if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(pa.large_string())
     require(not pa.types.is_nested(column.type), f"a label must be a single value, not a {column.type}")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from river import metrics as river_metrics
 
 from streamml.base import labels
-from streamml.base.accumulator import Accumulator, same_length
+from streamml.base.accumulator import Accumulator, read_values, read_weights, same_length
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, merge
@@ -36,7 +36,7 @@ class Metric(Accumulator):
 
     def update_many(self, y_true: Any, y_pred: Any, w: Any = None) -> None:
         """`update` for each row of columns, or of a table of probabilities with a column for each class."""
-        weights = labels.read_weights(w, same_length(y_true, y_pred))
+        weights = read_weights(w, same_length(y_true, y_pred))
         with self._lock:
             self._put_many(*self._records(y_true, y_pred, weights))
 
@@ -138,7 +138,7 @@ def read_prediction(value: Any) -> float:
 
 
 def read_predictions(column: Any) -> Array:
-    return labels.read_numbers(column.reshape(len(column)) if is_thin(column) else column, "prediction")
+    return read_values(column.reshape(len(column)) if is_thin(column) else column, "prediction")
 
 
 def is_thin(column: Any) -> bool:

@@ -1,5 +1,6 @@
 """Metrics of predicted labels."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Hashable
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from river import metrics as river_metrics
 from river import utils as river_utils
 
@@ -20,6 +22,8 @@ class LabelMetric(ClassifierMetric, river_metrics.base.MultiClassMetric):
     """Given probabilities, it takes the likeliest class. Against a bool, the truth is read as binary."""
 
     def _labels(self, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+        if type(y_true) is type(y_pred) and (self.pos_val is None or type(y_pred) is not bool):
+            return y_true, y_pred
         if isinstance(y_pred, dict):
             y_pred = max(y_pred, key=y_pred.__getitem__, default=None)
         if isinstance(y_pred, bool | np.bool_):
@@ -34,7 +38,8 @@ class LabelMetric(ClassifierMetric, river_metrics.base.MultiClassMetric):
                 labels.as_arrow(classes).take(scores.argmax(axis=1)) if classes else pa.nulls(len(scores))
             )
         y_pred = labels.as_arrow(y_pred)
-        if pa.types.is_boolean(y_pred.type):
+        y_true = labels.as_arrow(y_true)
+        if pa.types.is_boolean(y_pred.type) and (y_true.type != y_pred.type or self.pos_val is not None):
             return _as_bools(self._meanings_of(y_true)), _as_bools(self._meanings_of(y_pred))
         return y_true, y_pred
 
@@ -48,15 +53,24 @@ class Accuracy(LabelMetric, MeanMetric):
     Accuracy: 75.00%
     """
 
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        if type(y_true) is type(y_pred) in (bool, int) and w == 1.0 and self.pos_val is None:
+            self._put((y_true == y_pred, 1.0))
+        else:
+            super().update(y_true, y_pred, w)
+
     def _record(self, y_true: Any, y_pred: Any, w: float) -> tuple[float, ...]:
         truth, guess = map(_name, self._labels(y_true, y_pred))
         return math.nan if truth is None or guess is None else float(truth == guess), w
 
     def _records(self, y_true: Any, y_pred: Any, w: Array) -> tuple[Array, ...]:
+        y_true, y_pred = self._label_columns(y_true, y_pred)
+        if y_true.type == y_pred.type and y_true.type in (pa.bool_(), pa.int32(), pa.int64()):
+            return np.asarray(pc.equal(y_true, y_pred).cast(pa.float32())), w
         places: dict[str | None, float] = {None: math.nan}
         truth, guess = (
             np.array([places.setdefault(_name(value), len(places)) for value in values])[indices]
-            for values, indices in map(labels.distinct, self._label_columns(y_true, y_pred))
+            for values, indices in map(labels.distinct, (y_true, y_pred))
         )
         return 1.0 - np.minimum(abs(truth - guess), 1), w
 
@@ -153,6 +167,7 @@ class ConfusionMatrix(LabelMetric, CrossTable):
         return [float(square[truth][:, guess].sum()) for truth in (this, ~this) for guess in (this, ~this)]
 
 
+@functools.lru_cache(4096, typed=True)
 def _name(label: Any) -> str | None:
     label = labels.plain(label)
     return None if label is None else labels.class_name(label)

@@ -31,7 +31,7 @@ class RankingMetric(ClassifierMetric, river_metrics.base.ClassificationMetric):
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         usual = type(y_true) is bool and type(y_pred) is float and w == 1.0 and self.pos_val is None
         if usual and abs(y_pred) <= MAX_MAGNITUDE:
-            self._put((1.0 if y_true else 0.0, y_pred, 1.0))
+            self._put((y_true, y_pred, 1.0))
         else:
             super().update(y_true, y_pred, w)
 

@@ -6,6 +6,8 @@ from typing import Any
 from river import metrics as river_metrics
 
 from streamml.base import labels
+from streamml.base.accumulator import PACK, QUEUE_BYTES, read_values
+from streamml.base.labels import MAX_MAGNITUDE
 from streamml.core.arrays import Array
 from streamml.metrics.base import MeanMetric, read_prediction, read_predictions
 
@@ -13,11 +15,19 @@ from streamml.metrics.base import MeanMetric, read_prediction, read_predictions
 class ErrorMetric(MeanMetric, river_metrics.base.RegressionMetric):
     """A mean over absolute errors."""
 
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        if type(y_true) is type(y_pred) is float and w == 1.0 and abs(y_true) + abs(y_pred) <= MAX_MAGNITUDE:
+            self._queue += PACK[2](abs(y_true - y_pred), 1.0)
+            if len(self._queue) >= QUEUE_BYTES:
+                self._drain()
+        else:
+            super().update(y_true, y_pred, w)
+
     def _record(self, y_true: Any, y_pred: Any, w: float) -> tuple[float, ...]:
         return abs(labels.read_number(y_true) - read_prediction(y_pred)), w
 
     def _records(self, y_true: Any, y_pred: Any, w: Array) -> tuple[Array, ...]:
-        return abs(labels.read_numbers(y_true) - read_predictions(y_pred)), w
+        return abs(read_values(y_true, "label") - read_predictions(y_pred)), w
 
 
 class MAE(ErrorMetric):

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamml.base import labels
+from streamml.base.accumulator import read_values
 from streamml.base.vocabulary import Vocabulary, widened
 from streamml.core.arrays import Array
 from streamml.core.errors import require
@@ -50,7 +50,7 @@ class ANOVA(Statistic):
         return self._groups.learn_one(y, w), value, w
 
     def _records(self, x: Any, y: Any, w: Array) -> tuple[Array, ...]:
-        values = labels.read_numbers(x, "value")
+        values = read_values(x)
         return self._groups.learn(y, w), values, w
 
     def _count(self, *columns: Array) -> None:

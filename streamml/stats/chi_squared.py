@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamml.base import labels
+from streamml.base.accumulator import read_values
 from streamml.base.cross_table import CrossTable
 from streamml.base.vocabulary import Vocabulary, widened
 from streamml.core.arrays import Array
@@ -66,7 +66,7 @@ class ChiSquared(Statistic, CrossTable):
     def _records(self, x: Any, y: Any, w: Array) -> tuple[Array, ...]:
         if self.form == "contingency":
             return self._pairs(x, y, w)
-        counts = labels.read_numbers(x, "value")
+        counts = read_values(x)
         if (negative := np.flatnonzero(counts < 0)).size:
             raise BadRowsError({row: _NEGATIVE.format(counts[row]) for row in negative.tolist()})
         return np.where(counts > 0, counts, 0.0), self._column_labels.learn(y, w), w

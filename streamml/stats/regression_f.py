@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamml.base import labels
+from streamml.base.accumulator import PACK, QUEUE_BYTES, read_values
+from streamml.base.labels import MAX_MAGNITUDE
 from streamml.core.arrays import Array
 from streamml.core.jit import lean_kernel
 from streamml.core.state import Part
@@ -39,11 +40,19 @@ class RegressionF(Statistic):
             counted = self._counted()
             return float(np.copysign(counted._test().effect_size, counted._products))
 
+    def update(self, x: Any, y: Any, w: float = 1.0) -> None:
+        if type(x) is type(y) is float and w == 1.0 and abs(x) + abs(y) <= MAX_MAGNITUDE:
+            self._queue += PACK[3](x, y, 1.0)
+            if len(self._queue) >= QUEUE_BYTES:
+                self._drain()
+        else:
+            super().update(x, y, w)
+
     def _record(self, x: Any, y: Any, w: float) -> tuple[float, ...]:
         return read_value(x), read_value(y), w
 
     def _records(self, x: Any, y: Any, w: Array) -> tuple[Array, ...]:
-        return labels.read_numbers(x, "value"), labels.read_numbers(y, "value"), w
+        return read_values(x), read_values(y), w
 
     def _count(self, *columns: Array) -> None:
         self._products = _add_pairs(self._moments, self._products, *columns)

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from streamml.base import labels
-from streamml.base.accumulator import Accumulator
+from streamml.base.accumulator import PACK, QUEUE_BYTES, Accumulator, read_values, read_weights
+from streamml.base.labels import MAX_MAGNITUDE
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part
@@ -35,11 +36,16 @@ class Var(Accumulator):
 
     def update(self, x: Any, w: float = 1.0) -> None:
         """Count one value, unless it is absent."""
-        self._put((read_value(x), 1.0 if w == 1.0 else labels.read_weight(w)))
+        if type(x) is float and w == 1.0 and abs(x) <= MAX_MAGNITUDE:
+            self._queue += PACK[2](x, 1.0)
+            if len(self._queue) >= QUEUE_BYTES:
+                self._drain()
+        else:
+            self._put((read_value(x), labels.read_weight(w)))
 
     def update_many(self, x: Any, w: Any = None) -> None:
         """`update` for each value of a list, an array, or a pandas, polars or Arrow column."""
-        self._put_many(labels.read_numbers(x, "value"), labels.read_weights(w, len(x)))
+        self._put_many(read_values(x), read_weights(w, len(x)))
 
     def get(self) -> float:
         """The variance, or NaN until the weight is above `ddof`."""
