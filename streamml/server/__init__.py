@@ -1,0 +1,1 @@
+"""Servers: thin layers over the public API."""
