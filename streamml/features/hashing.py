@@ -1,6 +1,7 @@
 """MurmurHash3 (x86, 32 bits) for kernels, and the keys made from it.
 
 All arithmetic keeps only the low 32 bits, so the helpers give the same answer as plain Python.
+Multipliers above 2**31 are written less 2**32, because a product must not overflow 64 signed bits.
 """
 
 import mmh3
@@ -63,11 +64,11 @@ def _rotate(value: int, places: int) -> int:
 
 @helper
 def _scramble(block: int) -> int:
-    return _rotate(block * 0xCC9E2D51 & LOW_32, 15) * 0x1B873593 & LOW_32
+    return _rotate(block * -0x3361D2AF & LOW_32, 15) * 0x1B873593 & LOW_32
 
 
 @helper
 def _avalanche(state: int) -> int:
-    state = (state ^ state >> 16) * 0x85EBCA6B & LOW_32
-    state = (state ^ state >> 13) * 0xC2B2AE35 & LOW_32
+    state = (state ^ state >> 16) * -0x7A143595 & LOW_32
+    state = (state ^ state >> 13) * -0x3D4D51CB & LOW_32
     return state ^ state >> 16

@@ -8,13 +8,13 @@ from streamml.core.jit import helper
 N_PLACES = 1 << 14
 MAX_PROBES = 16
 # A row of the table. OWNER is the column's key plus one, and 0 in a free row.
-OWNER, COUNT, CENTRE, SPREAD, CHANGES, LAST, LOW, HIGH, CLIPPED, REVIEW_AT, REPEATS, SEEN = range(12)
+OWNER, CENTRE, SPREAD, SEEN, REPEATS, COUNT, CHANGES, LAST, LOW, HIGH, CLIPPED, REVIEW_AT = range(12)
 SMALLEST_HASHES = 12  # four numbers from here, which estimate the count of distinct values
 WIDTH = 16
 
 CLIP = 4.0  # a value pulls on the statistics by at most this many spreads
-MEMORY = 65_536.0  # rows, beyond which the statistics forget
-REVIEW_EVERY = 512.0
+MEMORY = 8192.0  # values observed, beyond which the statistics forget
+REVIEW_EVERY = 256.0
 _HUGE = 1e300  # differences of values within this stay finite
 _HASH_RANGE = float(1 << 32)
 
@@ -26,6 +26,9 @@ def new_table() -> Array:
 @helper
 def find(table: Array, key: int) -> int:
     """The column's row, or the free row that it would take, or -1 if the table is too full."""
+    place = key & (N_PLACES - 1)
+    if table[np.uint64(place), OWNER] == key + 1:
+        return place
     for probe in range(MAX_PROBES):
         place = (key + probe) & (N_PLACES - 1)
         owner = table[np.uint64(place), OWNER]
@@ -81,15 +84,25 @@ def _review(table: Array, place: int) -> None:
 
 
 @helper
-def observe_repeats(table: Array, place: int, value_key: int) -> None:
-    """Judge whether the column's values repeat, as codes do, from its smallest hashes."""
-    at, bucket = np.uint64(place), np.uint64(SMALLEST_HASHES + (value_key & 3))
+def is_among_smallest(table: Array, place: int, value_key: int) -> bool:
+    """Whether this value would change the estimate of the count of distinct values."""
+    return table[np.uint64(place), _bucket(value_key)] < _HASH_RANGE - value_key  # type: ignore[no-any-return]
+
+
+@helper
+def observe_repeats(table: Array, place: int, value_key: int, n_rows: float) -> None:
+    """Judge whether the column's values repeat, as codes do. The value stands for `n_rows` rows."""
+    at, bucket = np.uint64(place), _bucket(value_key)
     # Stored as the distance below the largest hash, so that a row of zeros is a valid start.
     table[at, bucket] = max(table[at, bucket], _HASH_RANGE - value_key)
-    seen = table[at, SEEN] = table[at, SEEN] + 1.0
-    if int(seen) & 15 == 0:
-        smallest = 4.0
-        for column in range(SMALLEST_HASHES, WIDTH):
-            smallest -= table[at, column] / _HASH_RANGE
-        # There are about 12 / smallest distinct values; each should have come four times.
-        table[at, REPEATS] = seen * smallest > 48.0
+    seen = table[at, SEEN] = table[at, SEEN] + n_rows
+    smallest = 4.0
+    for column in range(SMALLEST_HASHES, WIDTH):
+        smallest -= table[at, column] / _HASH_RANGE
+    # There are about 12 / smallest distinct values; each should have come four times.
+    table[at, REPEATS] = seen * smallest > 48.0
+
+
+@helper
+def _bucket(value_key: int) -> np.uint64:
+    return np.uint64(SMALLEST_HASHES + (value_key & 3))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from streamml.core.errors import require
 from streamml.core.jit import bind
 from streamml.core.state import Part
 from streamml.features import scaling
-from streamml.features.expansion import Inputs, empty_inputs
+from streamml.features.expansion import Inputs, empty_inputs, origins_of
 from streamml.features.rows import TASK, Rows, empty_rows
 from streamml.linear_model import kernel
 from streamml.optim import AdaGrad, Optimizer
@@ -132,18 +132,21 @@ class LinearModel(Model):
     def _contributions(self, rows: Rows) -> tuple[Array, Array, float]:
         """For the one row: each entry's global and per-task part in the raw score, and the intercept."""
         answers, zero = np.zeros((1, len(self._scores))), np.zeros(1)
-        inputs, count = self._call(
-            rows, np.zeros(1, np.int64), np.full(1, PREDICT, np.uint8), zero, zero, answers
-        )
-        output, n_entries = int(answers.argmax()), rows.starts[1]
-        slots = (inputs.keys[:count] & self._plan.mask).astype(np.int64) + output
+        scratch = self._call(rows, np.zeros(1, np.int64), np.full(1, PREDICT, np.uint8), zero, zero, answers)
+        output, n_entries, count = int(answers.argmax()), rows.starts[1], scratch.bounds[1]
+        keys, values = scratch.inputs.keys[:count], scratch.inputs.values[:count]
+        slots = (keys & self._plan.mask).astype(np.int64) + output
         parts = (
-            kernel.answering_weight(self._plan, self._weights(), slots) * inputs.values[:count] * self._unit()
+            kernel.answering_weight(self._plan, self._weights(), slots) * values.astype(float) * self._unit()
         )
         split = count // 2 if TASK in rows.kinds[:n_entries] else count
-        origins = inputs.origins[:count]
-        shared = np.bincount(origins[:split], parts[:split], n_entries)
-        return shared, np.bincount(origins[split:], parts[split:], n_entries), self._intercept(output)
+        origins = origins_of(keys[:split], rows.keys[:n_entries])
+        shared = np.bincount(origins, parts[:split], n_entries)
+        return (
+            shared,
+            np.bincount(origins[: count - split], parts[split:], n_entries),
+            self._intercept(output),
+        )
 
     def _unit(self) -> float:
         standardised = self.target == "regression" and self.features.scale
@@ -163,15 +166,21 @@ class LinearModel(Model):
 
     def _call(
         self, rows: Rows, order: Array, actions: Array, y: Array, w: Array, answers: Array
-    ) -> tuple[Inputs, int]:
-        inputs = empty_inputs(int(np.diff(rows.starts).max(initial=0)))
+    ) -> "_Scratch":
+        longest = int(np.diff(rows.starts).max(initial=0))
+        scratch = self._scratch(min(kernel.AHEAD, len(order)) * longest)
         # One form of each array, so that the kernel is compiled once.
         typed = ((order, np.int64), (actions, np.uint8), (y, np.float64), (w, np.float64))
-        arrays = [np.require(array, dtype, "CW") for array, dtype in typed]
-        return inputs, self._bound(inputs)(rows, *arrays, answers)
+        self._bound(scratch)(rows, *(np.require(array, dtype, "CW") for array, dtype in typed), answers)
+        return scratch
 
-    def _bound(self, inputs: Inputs) -> Callable[..., int]:
-        fixed = (self._rule, self._plan, self._weights(), inputs, self._scores)
+    def _scratch(self, n_entries: int) -> "_Scratch":
+        return _Scratch(
+            empty_inputs(n_entries, self._table.dtype), np.zeros(kernel.AHEAD + 1, np.int64), self._scores
+        )
+
+    def _bound(self, scratch: "_Scratch") -> Callable[..., None]:
+        fixed = (self._rule, self._plan, self._weights(), *scratch)
         return functools.partial(_compiled(type(self._rule), self._table.dtype, fixed), *fixed)
 
     def _run_one(
@@ -181,7 +190,7 @@ class LinearModel(Model):
         if single is None or len(data.keys) > single.capacity:
             capacity = max(256, 2 * len(data.keys))
             single = self._single = _SingleEvent(
-                self._bound(empty_inputs(capacity)), capacity, len(self._scores)
+                self._bound(self._scratch(capacity)), capacity, len(self._scores)
             )
         single.action[0], single.y[0], single.w[0] = action, y, w
         single.call(data, *single.arrays)
@@ -193,10 +202,16 @@ class LinearModel(Model):
         self._single = None
 
 
+class _Scratch(NamedTuple):
+    inputs: Inputs
+    bounds: Array
+    scores: Array
+
+
 class _SingleEvent:
     """The arrays of a one-event list, reused from call to call and written through fast memoryviews."""
 
-    def __init__(self, call: Callable[..., int], capacity: int, n_outputs: int) -> None:
+    def __init__(self, call: Callable[..., None], capacity: int, n_outputs: int) -> None:
         self.call, self.capacity = call, capacity
         self.arrays = _one_event(n_outputs)
         views: list[Any] = [array.reshape(-1).data for array in self.arrays[1:]]
@@ -207,10 +222,10 @@ def _one_event(n_outputs: int) -> tuple[Array, ...]:
     return np.zeros(1, np.int64), np.zeros(1, np.uint8), np.zeros(1), np.zeros(1), np.zeros((1, n_outputs))
 
 
-_machine_code: dict[Hashable, Callable[..., int]] = {}
+_machine_code: dict[Hashable, Callable[..., None]] = {}
 
 
-def _compiled(rule_class: type, dtype: Any, fixed: tuple[Any, ...]) -> Callable[..., int]:
+def _compiled(rule_class: type, dtype: Any, fixed: tuple[Any, ...]) -> Callable[..., None]:
     if (rule_class, dtype) not in _machine_code:
         _machine_code[rule_class, dtype] = bind(kernel.run_events, *fixed, empty_rows(0, 0), *_one_event(1))
     return _machine_code[rule_class, dtype]

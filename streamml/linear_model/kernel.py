@@ -9,7 +9,7 @@ from streamml.base.protocol import LEARN, PREDICT
 from streamml.core.arrays import Array
 from streamml.core.jit import helper, lean_kernel, prefetch
 from streamml.features import scaling
-from streamml.features.expansion import Inputs, expand, observe_numbers
+from streamml.features.expansion import Inputs, expand, is_sampled, observe_numbers
 from streamml.features.rows import Rows
 from streamml.optim.losses import LossRule, sigmoid, slope
 from streamml.optim.rules import looks_ahead, pace, peek, step
@@ -21,6 +21,7 @@ MAX_SLOPE = 1e12
 MAX_GRADIENT = 1e120  # with inputs below 1e100, nothing overflows even if the steps diverge
 MAX_TARGET = 30.0  # in spreads: how far one numeric label can pull
 NEGLIGIBLE = 1e-4  # the default optimiser skips a class whose probability is this near right
+AHEAD = 8  # rows are expanded this many at a time, so that their weights are in the cache when needed
 
 
 class Plan(NamedTuple):
@@ -56,6 +57,7 @@ def run_events(
     plan: Plan,
     weights: Weights,
     inputs: Inputs,
+    bounds: Array,
     scores: Array,
     rows: Rows,
     order: Array,
@@ -63,35 +65,36 @@ def run_events(
     y: Array,
     w: Array,
     answers: Array,
-) -> int:
-    """Returns the number of inputs of the last event, which stay in `inputs`."""
-    count = 0
-    for event in range(len(order)):
-        learning = actions[event] & LEARN != 0 and w[event] > 0
-        predicting = actions[event] & PREDICT != 0
-        if not (learning or predicting):
-            continue
-        count = expand(rows, order[event], plan.scale, weights.statistics, inputs)
-        if event + 1 < len(order):
-            for entry in range(rows.starts[order[event + 1]], rows.starts[order[event + 1] + 1]):
-                prefetch(weights.table, rows.keys[np.uint64(entry)] & plan.mask)
-        n_outputs = int(weights.counters[N_CLASSES]) if plan.target == MULTICLASS else 1
-        # Averaged or looked-ahead weights make the score for learning differ from the answer.
-        twice = predicting and learning and (plan.average or looks_ahead(rule))
-        for turn in range(1 + twice):
-            answering = predicting and turn == 0
-            for output in range(n_outputs):
-                scores[output] = _score(rule, plan, weights, inputs, count, output, answering)
-            if plan.target == MULTICLASS:
-                _softmax(scores, n_outputs)
-            if answering:
-                for output in range(n_outputs):
-                    answers[event, output] = _answer(plan, weights, scores[output])
-        if learning:
-            _learn(rule, plan, weights, inputs, count, scores, n_outputs, y[event], w[event])
-            if plan.scale:
-                observe_numbers(rows, order[event], weights.statistics)
-    return count
+) -> None:
+    """`inputs` has room for `AHEAD` rows, and `bounds` says where each one's inputs start."""
+    for first in range(0, len(order), AHEAD):
+        end, n_learned = min(first + AHEAD, len(order)), int(weights.counters[STEPS])
+        # The statistics do not depend on the weights, so they may run ahead of them.
+        for event in range(first, end):
+            start = bounds[event - first]
+            stop, news = expand(rows, order[event], plan.scale, weights.statistics, inputs, start)
+            bounds[event - first + 1] = stop
+            for index in range(start, stop):
+                prefetch(weights.table, _slot(plan, inputs, index, 0))
+            if actions[event] & LEARN != 0 and w[event] > 0:
+                sampled = is_sampled(n_learned)
+                n_learned += 1
+                if plan.scale and (news or sampled):
+                    observe_numbers(rows, order[event], weights.statistics, sampled)
+        for event in range(first, end):
+            learning, predicting = actions[event] & LEARN != 0 and w[event] > 0, actions[event] & PREDICT != 0
+            span = (bounds[event - first], bounds[event - first + 1])
+            n_outputs = int(weights.counters[N_CLASSES]) if plan.target == MULTICLASS else 1
+            # Averaged or looked-ahead weights make the score for learning differ from the answer.
+            differs = plan.average or looks_ahead(rule)
+            for turn in range(predicting + learning if differs else int(predicting or learning)):
+                answering = predicting and turn == 0
+                squares = _score(rule, plan, weights, inputs, span, scores, n_outputs, answering and differs)
+                if answering:
+                    for output in range(n_outputs):
+                        answers[event, output] = _answer(plan, weights, scores[output])
+            if learning:
+                _learn(rule, plan, weights, inputs, span, squares, scores, n_outputs, y[event], w[event])
 
 
 @helper
@@ -116,23 +119,36 @@ def prior(plan: Plan, weights: Weights, output: int) -> float:
 
 
 @helper
+def _slot(plan: Plan, inputs: Inputs, index: int, output: int) -> Any:
+    return np.uint64((inputs.keys[np.uint64(index)] & plan.mask) + output)
+
+
+@helper
 def _score(
-    rule: Any, plan: Plan, weights: Weights, inputs: Inputs, count: int, output: int, answering: bool
+    rule: Any,
+    plan: Plan,
+    weights: Weights,
+    inputs: Inputs,
+    span: tuple[int, int],
+    scores: Array,
+    n_outputs: int,
+    settled: bool,
 ) -> float:
-    table, bias = weights.table, intercept_slot(weights, output)
-    total = 0.0
-    if answering and (plan.average or looks_ahead(rule)):
-        for index in range(count):
-            slot = np.uint64((inputs.keys[index] & plan.mask) + output)
-            total += answering_weight(plan, weights, slot) * inputs.values[index]
-        total += answering_weight(plan, weights, bias)
-    else:
-        for index in range(count):
-            total += (
-                peek(rule, table, np.uint64((inputs.keys[index] & plan.mask) + output)) * inputs.values[index]
-            )
-        total += peek(rule, table, bias)
-    return total + prior(plan, weights, output)
+    """Fill `scores`, from the answering weights if `settled`. Returns the inputs' sum of squares."""
+    table = weights.table
+    squares = table.dtype.type(0.0)
+    for output in range(n_outputs):
+        total, squares, bias = table.dtype.type(0.0), table.dtype.type(0.0), intercept_slot(weights, output)
+        for index in range(span[0], span[1]):
+            slot, value = _slot(plan, inputs, index, output), inputs.values[np.uint64(index)]
+            weight = answering_weight(plan, weights, slot) if settled else peek(rule, table, slot)
+            total += table.dtype.type(weight) * value
+            squares += value * value
+        intercept = answering_weight(plan, weights, bias) if settled else peek(rule, table, bias)
+        scores[output] = total + intercept + prior(plan, weights, output)
+    if plan.target == MULTICLASS:
+        _softmax(scores, n_outputs)
+    return squares  # type: ignore[no-any-return]
 
 
 @helper
@@ -152,10 +168,8 @@ def _answer(plan: Plan, weights: Weights, score: float) -> float:
     if plan.target == BINARY:
         return sigmoid(score)
     if plan.target == REGRESSION and plan.scale:
-        score = (
-            weights.target_statistics[0, scaling.CENTRE]
-            + weights.target_statistics[0, scaling.SPREAD] * score
-        )
+        target = weights.target_statistics
+        score = target[0, scaling.CENTRE] + target[0, scaling.SPREAD] * score
     return score
 
 
@@ -165,7 +179,8 @@ def _learn(
     plan: Plan,
     weights: Weights,
     inputs: Inputs,
-    count: int,
+    span: tuple[int, int],
+    squares: float,
     scores: Array,
     n_outputs: int,
     y: float,
@@ -173,8 +188,8 @@ def _learn(
 ) -> None:
     counters = weights.counters
     rate = rate_at(plan.schedule, counters[STEPS])
-    if plan.automatic:
-        rate *= _row_pace(inputs, count)
+    if plan.automatic:  # many inputs move the score together, so each takes a smaller step
+        rate /= math.sqrt(1.0 + squares / 16.0)
     counters[L1_OWED] += plan.l1 * rate
     rate = pace(rule, rate, counters[STEPS])
     if plan.target != REGRESSION:
@@ -193,19 +208,8 @@ def _learn(
                 continue
         else:
             error = slope(plan.loss, y, scores[0])
-        _step_all(
-            rule, plan, weights, inputs, count, output, min(max(w * error, -MAX_SLOPE), MAX_SLOPE), rate
-        )
+        _step_all(rule, plan, weights, inputs, span, output, min(max(w * error, -MAX_SLOPE), MAX_SLOPE), rate)
     counters[STEPS] += 1.0
-
-
-@helper
-def _row_pace(inputs: Inputs, count: int) -> float:
-    """Many inputs move the score together, so each takes a smaller step."""
-    squares = 1.0
-    for index in range(count):
-        squares += inputs.values[index] * inputs.values[index]
-    return 1.0 / math.sqrt(1.0 + squares / 16.0)
 
 
 @helper
@@ -214,7 +218,7 @@ def _step_all(
     plan: Plan,
     weights: Weights,
     inputs: Inputs,
-    count: int,
+    span: tuple[int, int],
     output: int,
     error: float,
     rate: float,
@@ -222,12 +226,12 @@ def _step_all(
     table, t = weights.table, weights.counters[STEPS]
     real, last = table.dtype.type, table.shape[1] - 1
     if plan.l1 == 0 and plan.l2 == 0 and not plan.average:
-        for index in range(count):
-            slot = np.uint64((inputs.keys[index] & plan.mask) + output)
-            step(rule, table, slot, real(error * inputs.values[index]), real(rate))
+        for index in range(span[0], span[1]):
+            gradient = real(error) * inputs.values[np.uint64(index)]
+            step(rule, table, _slot(plan, inputs, index, output), gradient, real(rate))
     else:
-        for index in range(count):
-            slot = np.uint64((inputs.keys[index] & plan.mask) + output)
+        for index in range(span[0], span[1]):
+            slot = _slot(plan, inputs, index, output)
             before = table[slot, 0]
             gradient = error * inputs.values[index] + plan.l2 * peek(rule, table, slot)
             step(rule, table, slot, real(min(max(gradient, -MAX_GRADIENT), MAX_GRADIENT)), real(rate))
