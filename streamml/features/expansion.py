@@ -16,7 +16,7 @@ TEXT_LENGTH = 4.0  # the Euclidean length of a row's words, however many there a
 CODE_TRIAL = 16_384.0  # whole numbers count as codes for this many rows, then only if they repeat
 SETTLED = 4096.0  # after this many values, a column's statistics read only a sample of the rows
 SAMPLE_EVERY = 8
-_VALUE_STRENGTH, _RANGE_STRENGTH, _CODE_STRENGTH = 0.8, 0.7, 0.7
+_VALUE_STRENGTH, _RANGE_STRENGTH, _CODE_STRENGTH = 0.7, 0.3, 1.4
 _LINEAR_REACH = 4.0
 _ONE = int(np.float64(1.0).view(np.int64))
 

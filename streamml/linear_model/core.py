@@ -8,21 +8,23 @@ import numpy as np
 
 from streamml.base.labels import MAX_CLASSES
 from streamml.base.model import Model
-from streamml.base.protocol import PREDICT, Data, Events
+from streamml.base.protocol import PREDICT, Data, Encoded, Events
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import bind
 from streamml.core.state import Part
 from streamml.features import scaling
+from streamml.features.batches import Batch
 from streamml.features.expansion import Inputs, empty_inputs, origins_of
 from streamml.features.rows import TASK, Rows, empty_rows
 from streamml.linear_model import kernel
+from streamml.linear_model.gain import gain_of
 from streamml.optim import AdaGrad, Optimizer
 from streamml.optim.losses import LOG, LossRule
 from streamml.optim.schedulers import Scheduler, as_rate, schedule_of
 from streamml.optim.settings import adopt, within
 
-DEFAULT_OPTIMIZER = AdaGrad(lr=0.15, eps=1.0, forgetting=0.002)
+DEFAULT_OPTIMIZER = AdaGrad(lr=0.3, eps=1.0, forgetting=0.0003)
 _TARGETS = {"binary": kernel.BINARY, "multiclass": kernel.MULTICLASS, "regression": kernel.REGRESSION}
 
 
@@ -46,6 +48,7 @@ class LinearModel(Model):
         self.intercept_lr = None if intercept_lr is None else as_rate(intercept_lr)
         self.average = bool(average)
         scale, chosen = self.features.scale, self.optimizer or DEFAULT_OPTIMIZER
+        from_prior = intercept_lr is None and scale and loss.code == LOG
         self._plan = kernel.Plan(
             target=_TARGETS[self.target],
             mask=(1 << self.features.bits) - 1,
@@ -56,8 +59,9 @@ class LinearModel(Model):
                 unscaled_intercept_lr if self.intercept_lr is None else self.intercept_lr
             ),
             plain_intercept=intercept_lr is not None or not scale,
-            from_prior=intercept_lr is None and scale and loss.code == LOG,
+            from_prior=from_prior,
             automatic=optimizer is None,
+            calibrated=optimizer is None and from_prior and self.target == "binary",
             l1=self.l1,
             l2=self.l2,
             average=self.average,
@@ -73,6 +77,7 @@ class LinearModel(Model):
         self._class_totals = np.zeros(max(n_outputs, 2))
         self._statistics = scaling.new_table() if scale else np.zeros((0, scaling.WIDTH))
         self._target_statistics = np.zeros((1, scaling.WIDTH))
+        self._gain = np.zeros(2)
         self._scores = np.zeros(n_outputs)
         self._single: _SingleEvent | None = None
 
@@ -86,6 +91,12 @@ class LinearModel(Model):
         """The raw score of a row without features (of the first class, if there are many)."""
         with self._lock:
             return self._intercept(0)
+
+    def encode(self, batch: Batch) -> Encoded:
+        with (
+            self._encoder._lock
+        ):  # not the model's lock, so that one batch is encoded while another is learned
+            return self._encode(batch)
 
     def run(self, data: Data, events: Events) -> Array:
         assert isinstance(data, Rows)
@@ -150,19 +161,21 @@ class LinearModel(Model):
 
     def _unit(self) -> float:
         standardised = self.target == "regression" and self.features.scale
-        return float(self._target_statistics[0, scaling.SPREAD]) if standardised else 1.0
+        return (
+            float(self._target_statistics[0, scaling.SPREAD]) if standardised else float(gain_of(self._gain))
+        )
 
     def _intercept(self, output: int) -> float:
         plan, weights = self._plan, self._weights()
         bias = float(kernel.answering_weight(plan, weights, kernel.intercept_slot(weights, output)))
-        return (bias + kernel.prior(plan, weights, output)) * self._unit() + float(
-            self._target_statistics[0, scaling.CENTRE]
+        return (
+            bias * self._unit()
+            + kernel.prior(plan, weights, output)
+            + float(self._target_statistics[0, scaling.CENTRE])
         )
 
     def _weights(self) -> kernel.Weights:
-        return kernel.Weights(
-            self._table, self._counters, self._class_totals, self._statistics, self._target_statistics
-        )
+        return kernel.Weights(*(getattr(self, f"_{name}") for name in kernel.Weights._fields))
 
     def _call(
         self, rows: Rows, order: Array, actions: Array, y: Array, w: Array, answers: Array

@@ -11,6 +11,7 @@ from streamml.core.jit import helper, lean_kernel, prefetch
 from streamml.features import scaling
 from streamml.features.expansion import Inputs, expand, is_sampled, observe_numbers
 from streamml.features.rows import Rows
+from streamml.linear_model.gain import gain_of, learn_gain
 from streamml.optim.losses import LossRule, sigmoid, slope
 from streamml.optim.rules import looks_ahead, pace, peek, step
 from streamml.optim.schedulers import Schedule, rate_at
@@ -36,6 +37,7 @@ class Plan(NamedTuple):
     plain_intercept: bool  # by its own SGD; otherwise by the optimiser
     from_prior: bool  # scores start from the log of each class's share
     automatic: bool  # the default optimiser, whose rate suits the row's size
+    calibrated: bool  # the score is multiplied by a learned gain
     l1: float
     l2: float
     average: bool
@@ -49,6 +51,7 @@ class Weights(NamedTuple):
     class_totals: Array
     statistics: Array  # of numeric columns
     target_statistics: Array
+    gain: Array
 
 
 @lean_kernel
@@ -85,6 +88,7 @@ def run_events(
             learning, predicting = actions[event] & LEARN != 0 and w[event] > 0, actions[event] & PREDICT != 0
             span = (bounds[event - first], bounds[event - first + 1])
             n_outputs = int(weights.counters[N_CLASSES]) if plan.target == MULTICLASS else 1
+            offset = prior(plan, weights, 0) if plan.target == BINARY else 0.0
             # Averaged or looked-ahead weights make the score for learning differ from the answer.
             differs = plan.average or looks_ahead(rule)
             for turn in range(predicting + learning if differs else int(predicting or learning)):
@@ -92,8 +96,11 @@ def run_events(
                 squares = _score(rule, plan, weights, inputs, span, scores, n_outputs, answering and differs)
                 if answering:
                     for output in range(n_outputs):
-                        answers[event, output] = _answer(plan, weights, scores[output])
+                        answers[event, output] = _answer(plan, weights, scores[output], offset)
             if learning:
+                if plan.calibrated:
+                    learn_gain(weights.gain, scores[0], offset, y[event], w[event])
+                scores[0] += offset
                 _learn(rule, plan, weights, inputs, span, squares, scores, n_outputs, y[event], w[event])
 
 
@@ -145,7 +152,9 @@ def _score(
             total += table.dtype.type(weight) * value
             squares += value * value
         intercept = answering_weight(plan, weights, bias) if settled else peek(rule, table, bias)
-        scores[output] = total + intercept + prior(plan, weights, output)
+        scores[output] = (
+            total + intercept + (prior(plan, weights, output) if plan.target == MULTICLASS else 0.0)
+        )
     if plan.target == MULTICLASS:
         _softmax(scores, n_outputs)
     return squares  # type: ignore[no-any-return]
@@ -164,9 +173,9 @@ def _softmax(scores: Array, n_outputs: int) -> None:
 
 
 @helper
-def _answer(plan: Plan, weights: Weights, score: float) -> float:
+def _answer(plan: Plan, weights: Weights, score: float, offset: float) -> float:
     if plan.target == BINARY:
-        return sigmoid(score)
+        return sigmoid(offset + gain_of(weights.gain) * score)
     if plan.target == REGRESSION and plan.scale:
         target = weights.target_statistics
         score = target[0, scaling.CENTRE] + target[0, scaling.SPREAD] * score
@@ -189,7 +198,7 @@ def _learn(
     counters = weights.counters
     rate = rate_at(plan.schedule, counters[STEPS])
     if plan.automatic:  # many inputs move the score together, so each takes a smaller step
-        rate /= math.sqrt(1.0 + squares / 16.0)
+        rate /= math.sqrt(1.0 + squares / 12.0)
     counters[L1_OWED] += plan.l1 * rate
     rate = pace(rule, rate, counters[STEPS])
     if plan.target != REGRESSION:
