@@ -146,8 +146,9 @@ def read_values(column: Any, what: str = "value") -> Array:
     if isinstance(column, pa.Array) and column.type == pa.float64() and not column.null_count:
         column = np.from_dlpack(column)
     if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biuf":
-        if column.dtype.kind != "f" or not _outside(_floats(column), 0.0, labels.MAX_MAGNITUDE):
-            return column.astype(np.float64, copy=False)
+        numbers = _floats(column)
+        if not _outside(numbers, 0.0, labels.MAX_MAGNITUDE):
+            return numbers
     return labels.read_numbers(column, what)
 
 

@@ -88,7 +88,8 @@ class ClassifierMetric(Metric):
         if meaning is None:
             with self._lock:
                 meaning, seen = self._binary.read_one(label)
-                self._binary.remember(seen)
+                if seen is not None:
+                    self._binary.remember(seen)
                 if len(self._meanings) < 64:
                     self._meanings[key] = meaning
         return meaning

@@ -33,6 +33,31 @@ def add_value(table: Array, at: int, x: float, w: float) -> None:
     )
 
 
+@helper
+def pooled_at(cells: Array, at: int) -> tuple[float, float, float, float]:
+    """`pooled(cells[at])` for kernels."""
+    weight = pivot = mean = squares = 0.0
+    for group in range(cells.shape[1]):
+        added = cells[at, group, WEIGHT]
+        if added > 0:
+            if weight == 0:
+                pivot = cells[at, group, PIVOT]
+            x = (cells[at, group, PIVOT] - pivot) + cells[at, group, MEAN]
+            share = added / (weight + added)
+            squares += cells[at, group, SQUARES] + (x - mean) * (x - mean) * (weight * share)
+            weight, mean = weight + added, mean + (x - mean) * share
+    return weight, pivot, mean, squares
+
+
+@helper
+def add_to_cell(cells: Array, at: int, group: int, first: int, x: float, w: float) -> None:
+    """Count a value in the moments that start at `cells[at, group, first]`."""
+    weight, pivot = cells[at, group, first + WEIGHT], cells[at, group, first + PIVOT]
+    now = stepped(weight, pivot, cells[at, group, first + MEAN], cells[at, group, first + SQUARES], x, w)
+    cells[at, group, first + WEIGHT], cells[at, group, first + PIVOT] = now[0], now[1]
+    cells[at, group, first + MEAN], cells[at, group, first + SQUARES] = now[2], now[3]
+
+
 def gap(first: Array, second: Array) -> Array:
     """The second's mean less the first's."""
     return (second[..., PIVOT] - first[..., PIVOT]) + (second[..., MEAN] - first[..., MEAN])

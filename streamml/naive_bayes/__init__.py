@@ -1,0 +1,7 @@
+"""Naive Bayes classifiers. They only count, so they merge exactly."""
+
+from streamml.naive_bayes.gaussian import GaussianNB
+from streamml.naive_bayes.mixed import BinaryMixedNB, MixedNB
+from streamml.naive_bayes.multinomial import MultinomialNB
+
+__all__ = ["BinaryMixedNB", "GaussianNB", "MixedNB", "MultinomialNB"]

@@ -1,0 +1,158 @@
+"""What the naive Bayes models share: their counts, calls into the kernel, and merging."""
+
+import functools
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamml.base import labels
+from streamml.base.model import Model
+from streamml.base.protocol import LEARN, PREDICT, Data, Events
+from streamml.base.supervised import MulticlassClassifier
+from streamml.base.vocabulary import widened
+from streamml.core import packing
+from streamml.core.arrays import Array
+from streamml.core.errors import require
+from streamml.core.jit import bind
+from streamml.core.state import Part
+from streamml.features.rows import Rows, empty_rows
+from streamml.naive_bayes import kernel
+from streamml.optim.settings import within
+from streamml.stats import moments
+from streamml.stats.feature_table import FeatureTable
+
+_write_event = struct.Struct("4d").pack_into
+
+
+class NaiveBayes(Model):
+    """`P(class | x)` is proportional to `P(class)` times each feature's `P(x_j | class)`.
+
+    Subclasses call `_configure` once.
+    """
+
+    _parts = {"_totals": Part(grows=True), "_counts": Part(), "_moments": Part()}
+
+    def _configure(self, numbers: int, alpha: float = 1.0, var_smoothing: float = 0.0) -> None:
+        # As in scikit-learn, no smoothing at all would give the logarithm of zero.
+        smoothing = max(within("alpha", alpha, high=1e12), 1e-10)
+        self._plan = numbers, float(smoothing), float(within("var_smoothing", var_smoothing, high=1e6))
+        self._totals = np.zeros((0, 2))
+        self._counts = FeatureTable(1, 1 << self.features.bits)
+        self._moments = FeatureTable(4, 1 << self.features.bits)
+        self._single: tuple[Callable[..., int], Any, Any] | None = None
+
+    def run(self, data: Data, events: Events) -> Array:
+        assert isinstance(data, Rows)
+        with self._lock:
+            return self._carry_out(data, events.rows, events.actions, self._class_codes(events), events.w)
+
+    def explain_one(self, x: Mapping[Any, Any]) -> dict[str, float]:
+        """Each feature's part in the log odds, largest first. With "(prior)" they add up to it.
+
+        With many classes these are the odds of the likeliest class against the next.
+        """
+        with self._lock:
+            row, names = self._encode_one(x)[0], self._encoder.feature_names(x)
+            assert isinstance(row, Rows)
+            n_entries = int(row.starts[1])
+            # An empty row, and then each entry as a row of its own.
+            alone = row._replace(starts=np.arange(-1, n_entries + 1).clip(0))
+            order, zeros = np.arange(n_entries + 1), np.zeros(n_entries + 1)
+            scores = self._carry_out(alone, order, zeros + (PREDICT | kernel.RAW), zeros, zeros)
+            keys = row.keys[:n_entries].tolist()
+        if scores.shape[1] < 2:
+            return {}
+        scores[1:] -= scores[0]
+        against, chosen = (0, 1) if self.target == "binary" else scores.sum(axis=0).argsort()[-2:]
+        prior, *shares = (scores[:, chosen] - scores[:, against]).tolist()
+        parts, name = {"(prior)": prior}, ""
+        for key, share in zip(keys, shares, strict=True):
+            name = names.get(key, name)
+            parts[name] = parts.get(name, 0.0) + share
+        return dict(sorted(parts.items(), key=lambda part: -abs(part[1])))
+
+    def describe(self) -> dict[str, Any]:
+        with self._lock:
+            return {
+                **super().describe(),
+                "weight_learned": float(self._totals[:, kernel.CLASS_WEIGHT].sum()),
+                "features_kept": self._counts.size + self._moments.size,
+            }
+
+    def _class_codes(self, events: Events) -> Array:
+        return events.y
+
+    def _n_classes(self) -> int:
+        return 2 if self.target == "binary" else len(self.classes)
+
+    def _carry_out(self, rows: Rows, *columns: Array) -> Array:
+        events = np.column_stack(columns).astype(np.float64, copy=False)
+        answers, done = np.zeros((len(events), self._n_classes())), 0
+        while (done := done + self._bound()(events[done:], answers[done:], *rows)) < len(events):
+            row, _, label, _ = events[done].tolist()
+            n_entries = rows.starts[int(row) + 1] - rows.starts[int(row)]
+            self._make_room(int(n_entries), max(int(label) + 1, len(self._totals)))
+            events[done, kernel.ACTION] = LEARN | kernel.ROOM_MADE
+        return answers
+
+    def _make_room(self, n_entries: int, n_classes: int) -> None:
+        self._totals = widened(self._totals, n_classes)
+        self._counts.make_room(n_entries, n_classes)
+        self._moments.make_room(n_entries, n_classes)
+        self._single = None
+
+    def _bound(self) -> Callable[..., int]:
+        tables = [part for t in (self._counts, self._moments) for part in (t.slots, t.keys, t.cells)]
+        fixed = (*self._plan, self._totals, *tables, np.empty(len(self._totals)))
+        if not _machine_code:
+            any_table = np.zeros((1, 4))
+            _machine_code.append(bind(kernel.run_events, *fixed, any_table, any_table, *empty_rows(0, 0)))
+        return functools.partial(_machine_code[0], *fixed)
+
+    def _run_one(
+        self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
+    ) -> Sequence[float]:
+        if self._single is None:
+            event, answer = np.zeros((1, 4)), np.zeros((1, self._n_classes()))
+            self._single = functools.partial(self._bound(), event, answer), event.data, answer[0].data
+        call, event_bytes, probabilities = self._single
+        _write_event(event_bytes, 0, 0.0, action, y, w)
+        if not call(*data):
+            return Model._run_one(self, data, action, y, w, classes)
+        return probabilities  # type: ignore[no-any-return]
+
+    def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
+        merged, classes = self.clone(), list(base.classes)
+        terms = [(others[0], 1), *(term for other in others[1:] for term in ((other, 1), (base, -1)))]
+        for model, sign in terms:
+            other = packing.duplicate(model)
+            codes, classes = labels.extend_classes(other.classes, classes)
+            places = np.array(codes if self.target == "multiclass" else [0, 1], np.intp)
+            merged._totals = widened(merged._totals, len(classes))
+            merged._totals[places] += sign * other._totals
+            merged._counts.absorb(other._counts, places, sign, lambda ours, theirs, by: ours + by * theirs)
+            merged._moments.absorb(other._moments, places, sign, moments.combined)
+        merged._make_room(0, len(merged._totals))
+        own = {name: getattr(merged, name) for name in NaiveBayes._parts if name != "_encoder"}
+        own["_classes"] = classes
+        return {
+            name: own[name] if name in own else self._merge_part(name, others, base) for name in self._parts
+        }
+
+    def _restored(self) -> None:
+        super()._restored()
+        widths = {len(self._totals), self._counts.cells.shape[1], self._moments.cells.shape[1]}
+        require(widths == {self._n_classes()} and self._totals.shape[1] == 2, "the classes do not add up")
+        self._single = None
+
+
+class MulticlassNB(NaiveBayes, MulticlassClassifier):
+    """Naive Bayes for any number of classes, which may appear at any time."""
+
+    def _class_codes(self, events: Events) -> Array:
+        return self._own_labels(events)
+
+
+_machine_code: list[Callable[..., int]] = []
