@@ -12,7 +12,6 @@ from streamml.base.model import Model
 from streamml.base.protocol import LEARN, PREDICT, Data, Events
 from streamml.base.supervised import MulticlassClassifier
 from streamml.base.vocabulary import widened
-from streamml.core import packing
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import bind
@@ -21,7 +20,7 @@ from streamml.features.rows import Rows, empty_rows
 from streamml.naive_bayes import kernel
 from streamml.optim.settings import within
 from streamml.stats import moments
-from streamml.stats.feature_table import FeatureTable
+from streamml.stats.feature_table import FeatureTable, signed_copies
 
 _write_event = struct.Struct("4d").pack_into
 
@@ -46,7 +45,8 @@ class NaiveBayes(Model):
     def run(self, data: Data, events: Events) -> Array:
         assert isinstance(data, Rows)
         with self._lock:
-            return self._carry_out(data, events.rows, events.actions, self._class_codes(events), events.w)
+            answers = self._carry_out(data, events.rows, events.actions, self._class_codes(events), events.w)
+        return np.ascontiguousarray(self._answered(answers))
 
     def explain_one(self, x: Mapping[Any, Any]) -> dict[str, float]:
         """Each feature's part in the log odds, largest first. With "(prior)" they add up to it.
@@ -87,6 +87,9 @@ class NaiveBayes(Model):
     def _n_classes(self) -> int:
         return 2 if self.target == "binary" else len(self.classes)
 
+    def _answered(self, probabilities: Array) -> Array:
+        return probabilities[:, 1:] if self.target == "binary" else probabilities
+
     def _carry_out(self, rows: Rows, *columns: Array) -> Array:
         events = np.column_stack(columns).astype(np.float64, copy=False)
         answers, done = np.zeros((len(events), self._n_classes())), 0
@@ -116,7 +119,8 @@ class NaiveBayes(Model):
     ) -> Sequence[float]:
         if self._single is None:
             event, answer = np.zeros((1, 4)), np.zeros((1, self._n_classes()))
-            self._single = functools.partial(self._bound(), event, answer), event.data, answer[0].data
+            call = functools.partial(self._bound(), event, answer)
+            self._single = call, event.data, self._answered(answer)[0].data
         call, event_bytes, probabilities = self._single
         _write_event(event_bytes, 0, 0.0, action, y, w)
         if not call(*data):
@@ -125,9 +129,7 @@ class NaiveBayes(Model):
 
     def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
         merged, classes = self.clone(), list(base.classes)
-        terms = [(others[0], 1), *(term for other in others[1:] for term in ((other, 1), (base, -1)))]
-        for model, sign in terms:
-            other = packing.duplicate(model)
+        for other, sign in signed_copies(others, base):
             codes, classes = labels.extend_classes(other.classes, classes)
             places = np.array(codes if self.target == "multiclass" else [0, 1], np.intp)
             merged._totals = widened(merged._totals, len(classes))

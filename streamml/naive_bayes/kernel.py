@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from streamml.base.labels import MAX_MAGNITUDE
 from streamml.base.protocol import LEARN, PREDICT
 from streamml.core.arrays import Array
 from streamml.core.jit import helper, lean_kernel
 from streamml.features.rows import NUMBER
 from streamml.stats.feature_table import claim, find
-from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, pooled_at
+from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, bounded, pooled_at
 
 # How numbers are modelled: as counts, as scikit-learn's Gaussians, or as Gaussians that start alike.
 COUNTS, TEXTBOOK, SHRUNK = range(3)
@@ -56,13 +55,16 @@ def run_events(
                 scores[label] = math.log(totals[label, CLASS_WEIGHT] + (numbers == SHRUNK))
                 products[label] = 1.0
             for entry in range(first, end):
-                key, x = np.int64(keys[np.uint64(entry)]), _bounded(values[np.uint64(entry)])
+                key, x = np.int64(keys[np.uint64(entry)]), bounded(values[np.uint64(entry)])
                 if numbers != COUNTS and kinds[np.uint64(entry)] == NUMBER:
-                    if (place := find(moment_slots, key)) >= 0:
+                    place = find(moment_slots, key)
+                    if place >= 0:
                         _weigh_number(scores, products, moments, place, x, numbers == SHRUNK, epsilon)
-                elif x != 0 and (place := find(count_slots, key)) >= 0:
-                    n_counted += x
-                    _weigh_count(scores, products, counts, place, x, alpha)
+                elif x != 0:
+                    place = find(count_slots, key)
+                    if place >= 0:
+                        n_counted += x
+                        _weigh_count(scores, products, counts, place, x, alpha)
             for label in range(n_classes):
                 scores[label] += math.log(products[label])
                 if n_counted:
@@ -79,21 +81,19 @@ def run_events(
                 return event
             n_counted = 0.0
             for entry in range(first, end):
-                key, x = np.int64(keys[np.uint64(entry)]), _bounded(values[np.uint64(entry)])
+                key, x = np.int64(keys[np.uint64(entry)]), bounded(values[np.uint64(entry)])
                 if numbers != COUNTS and kinds[np.uint64(entry)] == NUMBER:
-                    if (place := claim(moment_slots, moment_keys, key)) >= 0:
+                    place = claim(moment_slots, moment_keys, key)
+                    if place >= 0:
                         add_to_cell(moments, np.uint64(place), np.uint64(label), 0, x, w)
-                elif (place := claim(count_slots, count_keys, key)) >= 0:
-                    counts[np.uint64(place), np.uint64(label), 0] += x * w
-                    n_counted += x
+                else:
+                    place = claim(count_slots, count_keys, key)
+                    if place >= 0:
+                        counts[np.uint64(place), np.uint64(label), 0] += x * w
+                        n_counted += x
             totals[label, CLASS_WEIGHT] += w
             totals[label, CLASS_COUNT] += n_counted * w
     return len(events)
-
-
-@helper
-def _bounded(x: float) -> float:
-    return min(max(x, -MAX_MAGNITUDE), MAX_MAGNITUDE)
 
 
 @helper

@@ -1,11 +1,8 @@
 """Naive Bayes for raw columns of every kind."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
-from streamml.base.protocol import LEARN, Data, Events
 from streamml.base.supervised import BinaryClassifier
-from streamml.core.arrays import Array
 from streamml.features.settings import Features
 from streamml.naive_bayes import kernel
 from streamml.naive_bayes.core import MulticlassNB, NaiveBayes
@@ -44,12 +41,3 @@ class BinaryMixedNB(NaiveBayes, BinaryClassifier):
         self.alpha = alpha
         self._configure(kernel.SHRUNK, alpha)
         self._make_room(0, 2)
-
-    def run(self, data: Data, events: Events) -> Array:
-        return super().run(data, events)[:, 1:].copy()
-
-    def _run_one(
-        self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
-    ) -> Sequence[float]:
-        answer = NaiveBayes._run_one(self, data, action, y, w, classes)
-        return answer if action == LEARN else answer[1:]

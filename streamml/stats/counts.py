@@ -13,7 +13,7 @@ def refuse_negative(rows: Rows, encoder: Encoder, remedy: str) -> None:
     """Raise `BadRowsError` for every row that holds a negative number."""
     if not _any_negative(rows.values, rows.starts):
         return
-    names = {column.key: column.name for column in encoder._columns.values()}
+    names = column_names(encoder)
     entries = np.flatnonzero(rows.values[: rows.starts[-1]] < 0)[::-1]
     reasons = {}
     for row, entry in zip(np.searchsorted(rows.starts, entries, "right") - 1, entries, strict=True):
@@ -21,6 +21,11 @@ def refuse_negative(rows: Rows, encoder: Encoder, remedy: str) -> None:
         where = "a cross" if name is None else f"column {name!r}"
         reasons[int(row)] = f"{where} holds {rows.values[entry]:g}, but {remedy}"
     raise BadRowsError(reasons)
+
+
+def column_names(encoder: Encoder) -> dict[int, str]:
+    """The name for the key of each column that was read lately."""
+    return {column.key: column.name for column in encoder._columns.values()}
 
 
 @lean_kernel

@@ -1,6 +1,6 @@
 """Sums for each hashed feature and class, exact until a fixed budget is used up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,8 @@ from streamml.base.vocabulary import widened
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import helper, lean_kernel
-from streamml.core.state import Part, Stateful
+from streamml.core.packing import duplicate
+from streamml.core.state import Part, S, Stateful
 
 _PLACE_BITS = 30
 _PLACE_MASK = (1 << _PLACE_BITS) - 1
@@ -84,6 +85,14 @@ class FeatureTable(Stateful):
         if len(used):
             self.places(used, add=True)
         require(self.size == len(used), "the table of features holds one twice")
+
+
+def signed_copies(workers: Sequence[S], base: S) -> Iterator[tuple[S, int]]:
+    """What to add (1) and subtract (-1) in a merge, each copied at one moment."""
+    for place, worker in enumerate(workers):
+        yield duplicate(worker), 1
+        if place:
+            yield duplicate(base), -1
 
 
 @helper

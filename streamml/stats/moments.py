@@ -8,10 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from streamml.base.labels import MAX_MAGNITUDE
 from streamml.core.arrays import Array
 from streamml.core.jit import helper, lean_kernel
 
 WEIGHT, PIVOT, MEAN, SQUARES = range(4)  # MEAN is counted from PIVOT
+
+
+@helper
+def bounded(x: float) -> float:
+    """A feature's value, held within bounds that keep sums of squares finite."""
+    return min(max(x, -MAX_MAGNITUDE), MAX_MAGNITUDE)
 
 
 @helper

@@ -20,11 +20,16 @@ class Outcome(NamedTuple):
 
     @property
     def p_value(self) -> Array:
-        from scipy import special
+        return p_value(self.statistic, self.freedom, self.residual_freedom)
 
-        if self.residual_freedom is None:
-            return np.asarray(special.chdtrc(self.freedom, self.statistic))
-        return np.asarray(special.fdtrc(self.freedom, self.residual_freedom, self.statistic))
+
+def p_value(statistic: Array, freedom: Array, residual_freedom: Array | None) -> Array:
+    """The upper tail of the F distribution, or with no residual freedom of the chi-squared one."""
+    from scipy import special
+
+    if residual_freedom is None:
+        return np.asarray(special.chdtrc(freedom, statistic))
+    return np.asarray(special.fdtrc(freedom, residual_freedom, statistic))
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,139 @@
+"""Counting every feature by class, and scoring all of them from those counts.
+
+A pipeline asks for a new ranking after every row, so the tests of `streamml.stats` are compiled
+here in the short forms that sparse features allow. A feature is visited only in rows that have it;
+where absence means zero, the zeros follow from the class totals.
+"""
+
+import numpy as np
+
+from streamml.core.arrays import Array
+from streamml.core.jit import helper, lean_kernel
+from streamml.features.rows import NUMBER, Rows
+from streamml.stats.feature_table import claim
+from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, add_value, bounded
+
+VARIANCE, ANOVA, REGRESSION, COUNTS, CONTINGENCY = range(5)
+# A cell holds the feature's moments. For a regression, the label's in the same rows follow, and
+# then the sum of products of their deviations.
+LABEL, PRODUCTS = 4, 8
+IS_NUMBER = 1 << 32  # added to the key of a number
+
+
+@lean_kernel
+def count_rows(
+    test: int,
+    totals: Array,
+    slots: Array,
+    keys: Array,
+    cells: Array,
+    rows: Rows,
+    y: Array,
+    w: Array,
+    start: int,
+    room_made: bool,
+) -> int:
+    """Count rows from `start`, and return the first that needs more room."""
+    for row in range(start, len(y)):
+        if not (w[row] > 0 and y[row] == y[row]):
+            continue
+        group = 0 if test == REGRESSION else int(y[row])
+        first, end = rows.starts[row], rows.starts[row + 1]
+        if group >= len(totals) or (end - first > len(keys) - slots[-1] and not (room_made and row == start)):
+            return row
+        add_value(totals, group, y[row], w[row])
+        for entry in range(first, end):
+            at = claim(slots, keys, np.int64(rows.keys[entry]) + IS_NUMBER * (rows.kinds[entry] == NUMBER))
+            if at < 0:
+                continue
+            x = (rows.values[entry] != 0) * 1.0 if test == CONTINGENCY else bounded(rows.values[entry])
+            mean_before = cells[at, group, MEAN]
+            add_to_cell(cells, at, group, 0, x, w[row])
+            if test == REGRESSION:
+                add_to_cell(cells, at, group, LABEL, y[row], w[row])
+                of_y = (y[row] - cells[at, 0, LABEL + PIVOT]) - cells[at, 0, LABEL + MEAN]
+                cells[at, 0, PRODUCTS] += w[row] * ((x - cells[at, 0, PIVOT]) - mean_before) * of_y
+    return len(y)
+
+
+@lean_kernel
+def score_features(test: int, sparse: bool, totals: Array, keys: Array, cells: Array, scores: Array) -> None:
+    """Fill the rows of `scores`: the statistic (or the sum of squares), the classes and the weight used."""
+    for at in range(scores.shape[1]):
+        zeros = sparse or keys[at] < IS_NUMBER
+        if test == REGRESSION:
+            found = _regression(totals, cells, at, zeros)
+        elif test >= COUNTS:
+            found = _chi_squared(totals, cells, at, test == CONTINGENCY)
+        else:
+            found = _anova(totals, cells, at, zeros, test == VARIANCE)
+        scores[0, at], scores[1, at], scores[2, at] = found
+
+
+@helper
+def _with_zeros(totals: Array, cells: Array, at: int, group: int, zeros: bool) -> tuple[float, ...]:
+    weight, pivot = cells[at, group, WEIGHT], cells[at, group, PIVOT]
+    mean, squares, whole = cells[at, group, MEAN], cells[at, group, SQUARES], totals[group, WEIGHT]
+    if not zeros or whole <= weight:
+        return weight, pivot, mean, squares
+    mean, share = pivot + mean, weight / whole
+    return whole, 0.0, mean * share, squares + mean * mean * (share * (whole - weight))
+
+
+@helper
+def _anova(totals: Array, cells: Array, at: int, zeros: bool, only_squares: bool) -> tuple[float, ...]:
+    total = origin = centre = within = between = n_groups = 0.0
+    for group in range(len(totals)):
+        weight, pivot, mean, squares = _with_zeros(totals, cells, at, group, zeros)
+        if weight > 0:
+            origin = pivot if total == 0 else origin
+            distance, share = (pivot - origin) + mean - centre, weight / (total + weight)
+            between += distance * distance * (total * share)
+            centre, total = centre + distance * share, total + weight
+            within, n_groups = within + squares, n_groups + 1
+    return within if only_squares else _f(between, within, n_groups, total), n_groups, total
+
+
+@helper
+def _regression(totals: Array, cells: Array, at: int, zeros: bool) -> tuple[float, ...]:
+    weight, _, _, x_squares = _with_zeros(totals, cells, at, 0, zeros)
+    products, y_squares = cells[at, 0, PRODUCTS], cells[at, 0, LABEL + SQUARES]
+    if weight > cells[at, 0, WEIGHT]:
+        shift = (cells[at, 0, LABEL + PIVOT] - totals[0, PIVOT]) + (
+            cells[at, 0, LABEL + MEAN] - totals[0, MEAN]
+        )
+        products += cells[at, 0, WEIGHT] * (cells[at, 0, PIVOT] + cells[at, 0, MEAN]) * shift
+        y_squares = totals[0, SQUARES]
+    if not x_squares > 0:
+        return np.nan, 2.0, weight
+    explained = min(products * (products / x_squares), y_squares)
+    return _f(explained, y_squares - explained, 2.0, weight), 2.0, weight
+
+
+@helper
+def _f(explained: float, unexplained: float, n_groups: float, weight: float) -> float:
+    if n_groups < 2 or weight <= n_groups or explained + unexplained == 0:
+        return np.nan
+    return (explained / (n_groups - 1)) / (unexplained / (weight - n_groups)) if unexplained else np.inf
+
+
+@helper
+def _chi_squared(totals: Array, cells: Array, at: int, with_absent: bool) -> tuple[float, ...]:
+    total = present = n_groups = statistic = 0.0
+    for group in range(len(totals)):
+        total, n_groups = total + totals[group, WEIGHT], n_groups + (totals[group, WEIGHT] > 0)
+        present += _sum(cells, at, group)
+    absent = total - present
+    if n_groups < 2 or not present > 0 or (with_absent and absent <= 1e-12 * total):
+        return np.nan, n_groups, total
+    for group in range(len(totals)):
+        expected = totals[group, WEIGHT] * (present / total)
+        if expected > 0:
+            statistic += (_sum(cells, at, group) - expected) ** 2 / expected
+    # A class's absent cell is as far from what is expected as its present cell.
+    return statistic * total / absent if with_absent else statistic, n_groups, total
+
+
+@helper
+def _sum(cells: Array, at: int, group: int) -> float:
+    return cells[at, group, WEIGHT] * (cells[at, group, PIVOT] + cells[at, group, MEAN])  # type: ignore[no-any-return]

@@ -1,0 +1,215 @@
+"""What the selectors share: counting features, and passing on those that are kept."""
+
+import abc
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from river import base as river_base
+
+from streamml.base.frames import frame_like
+from streamml.base.model import Model
+from streamml.base.protocol import Data, Events
+from streamml.base.vocabulary import Vocabulary, widened
+from streamml.core.arrays import Array
+from streamml.core.errors import require
+from streamml.core.state import Part
+from streamml.feature_selection import kernel
+from streamml.feature_selection.kernel import IS_NUMBER, LABEL, PRODUCTS
+from streamml.feature_selection.naming import new_names, table_keys
+from streamml.features.batches import Batch, Matrix, blocks, count_rows
+from streamml.features.rows import Rows
+from streamml.features.settings import Features
+from streamml.stats import moments
+from streamml.stats.counts import column_names
+from streamml.stats.feature_table import FeatureTable, signed_copies
+
+MAX_OUTPUT_CELLS = 1 << 28
+
+
+class Selector(Model, river_base.Transformer):
+    """A feature is a number, a category ("site=news") or a word ("body:free").
+
+    A number keeps its own key on the way out. A category comes out as 1 and a word as its count.
+    """
+
+    _parts = {"_totals": Part(grows=True), "_table": Part(), "_names": Part(), "_classes": Part()}
+
+    def __init__(self, test: int, sparse: bool, features: Features | None) -> None:
+        Model.__init__(self, features)
+        self.sparse = bool(sparse)
+        self._test = test
+        self._totals = np.zeros((0, 4))  # the label's moments in each class
+        self._table = FeatureTable(PRODUCTS + 1 if test == kernel.REGRESSION else 4, 1 << self.features.bits)
+        self._names: list[str] = []
+        self._classes = Vocabulary()
+        self._choice: Array | None = None
+
+    @abc.abstractmethod
+    def _choose(self) -> Array:
+        """Whether each place of the table is kept, and last whether a number not in it is."""
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the features that are kept."""
+        with self._lock:
+            return [self._names[place] for place in np.flatnonzero(self._kept()[:-1]).tolist()]
+
+    def transform_one(self, x: Mapping[Any, Any]) -> dict[Any, Any]:
+        """The row's features that are kept."""
+        with self._lock:
+            row = self._encoder.rows_one(x)[0]
+            keys = table_keys(row)
+            places, kept, own_keys = self._table.places(keys), self._kept(), self._own_keys(x)
+            passed = {}
+            for key, place, value in zip(keys.tolist(), places.tolist(), row.values.tolist(), strict=False):
+                if not kept[place]:
+                    continue
+                if key in own_keys:
+                    given = x[own_keys[key]]
+                    passed[own_keys[key]] = given if isinstance(given, int) else value
+                elif (name := self._name(key, place)) is not None:
+                    passed[name] = value
+            return passed
+
+    def transform_many(self, X: Any) -> Any:
+        """A column for each kept feature, in X's type of frame. Absent is 0, or NaN for a dense number."""
+        batches = blocks(X)
+        with self._lock:
+            kept, found = self._kept(), []
+            for span, encoded in self._encode_blocks(batches):
+                rows = encoded.data
+                keys = table_keys(rows)
+                entries = np.flatnonzero(kept[self._table.places(keys)])
+                owners = span.start + np.searchsorted(rows.starts, entries, "right") - 1
+                found.append((owners, keys[entries], rows.values[entries]))
+            known = self._table.keys[np.flatnonzero(kept[:-1])]
+            unknown = np.setdiff1d(np.concatenate([known, *(keys for _, keys, _ in found)]), known)
+            keys, own_keys = np.append(known, unknown), self._own_keys(_column_names(X, batches))
+            columns = {
+                key: own_keys[key] if key in own_keys else self._name(key, place)
+                for key, place in zip(keys.tolist(), self._table.places(keys).tolist(), strict=True)
+            }
+        columns = {key: name for key, name in columns.items() if name is not None}
+        values = self._spread_out(np.array(list(columns), np.int64), sum(map(count_rows, batches)), found)
+        return frame_like(X, list(columns.values()), values)
+
+    def run(self, data: Data, events: Events) -> Array:
+        """Learn each row in turn. There are no predictions."""
+        assert isinstance(data, Rows)
+        self._count(data, np.require(events.y, np.float64, "CW"), np.require(events.w, np.float64, "CW"))
+        return np.empty((len(events.y), 0))
+
+    def _run_one(
+        self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
+    ) -> Sequence[float]:
+        self._count(data, np.array([y]), np.array([w]))
+        return ()
+
+    def _count(self, rows: Rows, y: Array, w: Array) -> None:
+        row, room_made, table, self._choice = 0, False, self._table, None
+        while True:
+            state = self._totals, table.slots, table.keys, table.cells
+            row, room_made = kernel.count_rows(self._test, *state, rows, y, w, row, room_made), True
+            if row == len(y):
+                return
+            group = 0 if self._test == kernel.REGRESSION else int(y[row])
+            self._make_room(int(rows.starts[row + 1] - rows.starts[row]), max(group + 1, len(self._totals)))
+
+    def describe(self) -> dict[str, Any]:
+        with self._lock:
+            facts = {"features_seen": self._table.size, "selected": self.selected[:100]}
+            return {"model": type(self).__name__, "columns": self.columns, **facts}
+
+    def _count_one(self, x: Mapping[Any, Any], y: float, w: float) -> None:
+        self._learn_one(x, y, w)
+        self._name_new([[x]])
+
+    def _count_many(self, X: Any, y: Array | None, w: Any) -> None:
+        self._learn_many(X, y, w)
+        self._name_new(blocks(X))
+
+    def _name_new(self, batches: Sequence[Batch]) -> None:
+        if len(self._names) < self._table.size:
+            self._names += new_names(self._encoder, self._table, len(self._names), batches)
+
+    def _make_room(self, n_entries: int, n_classes: int) -> None:
+        self._totals = widened(self._totals, n_classes)
+        if (kept := self._table.make_room(n_entries, n_classes)) is not None:
+            self._names = [self._names[place] for place in kept[kept < len(self._names)].tolist()]
+
+    def _scores(self) -> Array:
+        """See `kernel.score_features`."""
+        table, scores = self._table, np.empty((3, self._table.size))
+        kernel.score_features(self._test, self.sparse, self._totals, table.keys, table.cells, scores)
+        return scores
+
+    def _kept(self) -> Array:
+        if self._choice is None:
+            self._choice = self._choose()
+        return self._choice
+
+    def _own_keys(self, names: Any) -> dict[int, Hashable]:
+        return {self._encoder._columns[name].key + IS_NUMBER: name for name in names}
+
+    def _name(self, key: int, place: int) -> str | None:
+        """None for a word, a category or a cross that was never learned."""
+        if place >= 0:
+            return self._names[place]
+        return column_names(self._encoder).get(key - IS_NUMBER) if key >= IS_NUMBER else None
+
+    def _spread_out(self, keys: Array, n_rows: int, found: list[tuple[Array, Array, Array]]) -> Array:
+        require(
+            n_rows * len(keys) <= MAX_OUTPUT_CELLS,
+            f"{n_rows:,} rows of {len(keys):,} kept features are too many at once; pass fewer rows",
+        )
+        values = np.tile(np.where((keys >= IS_NUMBER) & (not self.sparse), np.nan, 0.0), (n_rows, 1))
+        order = keys.argsort()
+        for owners, entry_keys, entry_values in found:
+            shown = np.isin(entry_keys, keys)
+            values[owners[shown], order[keys[order].searchsorted(entry_keys[shown])]] = entry_values[shown]
+        return values
+
+    def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
+        merged, names = self.clone(), {}
+        for other, sign in signed_copies(others, base):
+            places = merged._classes.adopt(other._classes)[:-1] if other._classes.values else np.arange(1)
+            places = places[: len(other._totals)]
+            totals = merged._totals = widened(merged._totals, places.max(initial=-1) + 1)
+            totals[places] = moments.combined(totals[places], other._totals, sign)
+            merged._table.absorb(other._table, places, sign, _combined)
+            names |= dict(zip(other._table.keys.tolist(), other._names, strict=False))
+        merged._names = [names[key] for key in merged._table.keys[: merged._table.size].tolist()]
+        merged._make_room(0, len(merged._totals))
+        merged._encoder = self._merge_part("_encoder", others, base)
+        return {name: getattr(merged, name) for name in self._parts}
+
+    def _restored(self) -> None:
+        shape = (self._table.cells.shape[1], 4)
+        require(
+            self._totals.shape == shape and len(self._names) == self._table.size, "the counts do not add up"
+        )
+        require(self._test != kernel.REGRESSION or shape[0] or not self._table.size, "there are no counts")
+        self._choice = None
+
+
+def _combined(ours: Array, theirs: Array, sign: int) -> Array:
+    if ours.shape[-1] == LABEL:
+        return moments.combined(ours, theirs, sign)
+    first, second = (cells[..., :PRODUCTS].reshape(*cells.shape[:-1], 2, 4) for cells in (ours, theirs))
+    products = moments.combined_products(first, ours[..., PRODUCTS], second, theirs[..., PRODUCTS], sign)
+    both = moments.combined(first, second, sign).reshape(*ours.shape[:-1], PRODUCTS)
+    return np.concatenate([both, products[..., None]], -1)
+
+
+def _column_names(X: Any, batches: Sequence[Batch]) -> Any:
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return X.schema.names
+    if hasattr(X, "columns"):
+        return X.columns
+    return [
+        name
+        for batch in batches
+        for name in (batch.names if isinstance(batch, Matrix) else {key for x in batch for key in x})
+    ]

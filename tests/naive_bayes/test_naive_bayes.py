@@ -1,0 +1,158 @@
+import copy
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+from scipy import special, stats
+from sklearn import naive_bayes as reference
+from sklearn.feature_extraction.text import CountVectorizer
+
+import streamml
+from streamml import Features
+from streamml.base.protocol import LEARN, PREDICT, PREDICT_THEN_LEARN, Events
+from streamml.core import model_file
+from streamml.naive_bayes import BinaryMixedNB, GaussianNB, MixedNB, MultinomialNB
+from tests.contract.case import LABELS, mixed_rows
+
+
+def counts(n_rows=600, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.sort(rng.choice(3, n_rows, p=[0.6, 0.3, 0.1]))  # so classes come late, and in the order 0, 1, 2
+    X = rng.poisson(rng.uniform(0.5, 1.5, (3, 80))[y]).astype(float)
+    X[:, 5] = 0
+    return X, y, rng.uniform(0.1, 3, n_rows)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (MultinomialNB(), reference.MultinomialNB()),
+        (MultinomialNB(alpha=0.01), reference.MultinomialNB(alpha=0.01)),
+        (GaussianNB(), reference.GaussianNB()),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_equal_to_scikit_learn(ours, theirs, weighted):
+    X, y, w = counts()
+    model, w = ours.clone(), w if weighted else None
+    model.learn_many(X, y, w)
+    # scikit-learn's smoothing alone ignores the weights.
+    tolerance = 1e-7 if weighted else 1e-9
+    np.testing.assert_allclose(model.predict_proba_many(X), theirs.fit(X, y, w).predict_proba(X), tolerance)
+
+
+def test_variance_smoothing_and_values_near_a_billion():
+    X, y, _ = counts()
+    X = X[:, :4] * [1, 1, 5, 1]
+    model = GaussianNB(var_smoothing=0.1)
+    model.learn_many(X + 1e9, y)
+    expected = reference.GaussianNB(var_smoothing=0.1).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(model.predict_proba_many(X + 1e9), expected, 1e-9)
+
+
+def test_real_text_equals_scikit_learn_on_the_same_words(data):
+    table = pyarrow.csv.read_csv(data / "text" / "sms-spam.csv")
+    texts = [text.encode("ascii", "ignore").decode() for text in table["text"].to_pylist()]
+    labels, rows = table["label"].to_pylist()[:4000], pa.table({"text": texts})
+    model = MultinomialNB(features=Features(text="text"))
+    model.learn_many(rows[:4000], labels)
+    words = CountVectorizer(token_pattern="[a-z0-9]+")
+    theirs = reference.MultinomialNB().fit(words.fit_transform(texts[:4000]), labels)
+    expected = theirs.predict_proba(words.transform(texts[4000:]))[:, 1]
+    np.testing.assert_allclose(model.predict_proba_many(rows[4000:])["spam"], expected, 1e-9)
+
+
+def test_mixed_columns_follow_the_formula():
+    prices, sites, y = np.array([1.0, 2, 4, 7, 9]), np.array(list("aabbc")), np.array([0, 0, 0, 1, 1])
+    model = BinaryMixedNB()
+    model.learn_many(pa.table({"price": prices, "site": sites}), y)
+    scores = []
+    for own in (y == 0, y == 1):
+        variance = (prices[own].var() * own.sum() + prices.var()) / (own.sum() + 1)
+        density = stats.norm(prices[own].mean(), math.sqrt(variance)).pdf(5)
+        scores.append((own.sum() + 1) * density * ((sites[own] == "a").sum() + 1) / (own.sum() + 3))
+    x = {"price": 5, "site": "a", "unseen": "z"}
+    assert model.predict_proba_one(x)[True] == pytest.approx(scores[1] / sum(scores), 1e-12)
+    parts = model.explain_one(x)
+    assert special.expit(sum(parts.values())) == pytest.approx(scores[1] / sum(scores), 1e-12)
+    assert parts["site=a"] == pytest.approx(math.log((1 / 5) / (3 / 6)))
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_the_units_of_a_column_do_not_matter(factor):
+    X, y, _ = counts()
+    plain, scaled = MixedNB(), MixedNB()
+    other = X[:, :3] * [1, factor, 1]
+    plain.learn_many(X[:, :3], y)
+    scaled.learn_many(other, y)
+    np.testing.assert_allclose(scaled.predict_proba_many(other), plain.predict_proba_many(X[:, :3]), 1e-9)
+
+
+@pytest.mark.parametrize("cls", [GaussianNB, MixedNB, BinaryMixedNB])
+@pytest.mark.parametrize("shared", [0, 100])
+def test_merging_is_exact(cls, shared):
+    rows, scores = mixed_rows(600, 1)
+    y = LABELS[cls.target](scores)
+    whole, base = cls(), cls()
+    whole.learn_many(rows, y)
+    base.learn_many(rows[:shared], y[:shared])
+    workers = [copy.deepcopy(base) for _ in range(4)]  # the last learns nothing
+    for place, worker in enumerate(workers[:3]):
+        worker.learn_many(rows[shared + place :: 3], y[shared + place :: 3])
+    merged = model_file.loads(model_file.dumps(streamml.merge(workers, base)))
+    for x, label in zip(rows[-50:], y[-50:], strict=True):
+        assert merged.predict_proba_one(x) == pytest.approx(whole.predict_proba_one(x), 1e-9)
+        merged.learn_one(x, label)
+        whole.learn_one(x, label)
+
+
+def test_workers_that_saw_different_classes():
+    X, y, w = counts()
+    workers = [MultinomialNB() for _ in range(3)]
+    for label, worker in enumerate(workers):
+        worker.learn_many(X[y == label], y[y == label], w[y == label])
+    expected = reference.MultinomialNB().fit(X, y, w).predict_proba(X)
+    np.testing.assert_allclose(streamml.merge(workers).predict_proba_many(X), expected, 1e-9)
+
+
+def test_one_list_of_events_equals_separate_ones_while_the_table_forgets():
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.integers(3, size=500)).astype(float)
+    batch = pa.record_batch({"id": rng.integers(300, size=500).astype(str), "x": y + rng.normal(size=500)})
+    together, apart = MixedNB(features=Features(bits=4)), MixedNB(features=Features(bits=4))
+    rows, classes = together.encode(batch).data, ["a", "b", "c"]
+    answers = together.run(rows, Events.each_row(PREDICT_THEN_LEARN, y, classes=classes))
+    for row in range(500):
+        one, label = rows.take([row]), y[row : row + 1]
+        expected = apart.run(one, Events.each_row(PREDICT, label))[0]
+        apart.run(one, Events.each_row(LEARN, label, classes=classes))
+        assert answers[row].tolist() == [*expected, *[0.0] * (3 - len(expected))]
+
+
+def test_a_flood_of_ids_leaves_the_frequent_features():
+    model, y = BinaryMixedNB(features=Features(bits=10)), np.arange(50_000) % 2
+    model.learn_many(pa.table({"id": np.arange(50_000).astype(str), "site": y.astype(str)}), y)
+    assert model.describe()["features_kept"] <= 512
+    assert model.explain_one({"site": "1"})["site=1"] == pytest.approx(math.log(25_001))
+
+
+@pytest.mark.parametrize("make", [GaussianNB, lambda: GaussianNB(0), MixedNB, lambda: MultinomialNB(0)])
+def test_degenerate_streams_give_probabilities(make):
+    model = make()
+    assert model.predict_proba_one({"a": 1}) == {}
+    model.learn_one({"a": 1, "b": 2}, "only")
+    assert model.predict_proba_one({"a": 5}) == {"only": 1.0}
+    model.learn_one({"a": 1, "c": 1e308}, "other", w=1e100)
+    model.learn_one({"b": 3, "c": 0}, "only", w=1e-100)
+    for x in ({}, {"a": 1}, {"a": 7, "b": 1e308, "c": 3}):
+        assert sum(model.predict_proba_one(x).values()) == pytest.approx(1)
+
+
+def test_a_file_whose_tables_disagree_is_refused():
+    model = MixedNB()
+    model.learn_many([{"a": "x"}, {"a": "y"}], [1, 2])
+    model._counts.cells = model._counts.cells[:, :1]
+    with pytest.raises(streamml.ModelFileError):
+        model_file.loads(model_file.dumps(model))
