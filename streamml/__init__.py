@@ -8,8 +8,8 @@ from streamml.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from streamml.core.model_file import load
     from streamml.core.state import merge
-    from streamml.engine import replay
     from streamml.features import Features
+    from streamml.replaying import replay
     from streamml.sources import read
 
 __all__ = ["Features", "InputError", "ModelFileError", "load", "merge", "read", "replay"]
@@ -21,5 +21,5 @@ __getattr__ = lazy_exports(
     load="core.model_file",
     merge="core.state",
     read="sources",
-    replay="engine",
+    replay="replaying",
 )

@@ -24,8 +24,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "label": _value("COL", "The column to predict."),
     "model": _value(
         "NAME[:k=v,...]",
-        "logistic (the default), perceptron, svm, softmax, linear, bayes, tree, forest, boosting, leaves "
-        "or mf. Repeat it to compare several in one pass.",
+        "logistic (the default), perceptron, svm, softmax, linear, ranksvm, bayes, tree, forest, boosting, "
+        "leaves, mf or hashed-mf, as in logistic:optimizer=adam,lr=0.01. Repeat it to compare several.",
         multiple=True,
     ),
     "positive": _value("VALUE", "The positive label, if the pair is not a usual one such as 0/1."),
@@ -35,6 +35,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "text": _value("A,B", "Columns to split into words.", multiple=True),
     "cross": _value("A:B", "Also learn from these columns' combinations.", multiple=True),
     "task": _value("COL", "Learn each feature both globally and for this column's value."),
+    "user": _value("COL", "The column of users, for --model mf."),
+    "item": _value("COL", "The column of items, for --model mf."),
     "weight": _value("COL", "The column of sample weights."),
     "bits": _value("N", "Hash features into 2^N slots (default 22).", type=int),
     "id": _value("COL", "The column that identifies an event. Not a feature."),
@@ -58,12 +60,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "checkpoint-every": _value("10s", "The time between checkpoints."),
     "follow": {"is_flag": True, "help": "Keep reading as the log grows, until Ctrl-C."},
     "encoding": _value("NAME", "The encoding of text files (default UTF-8)."),
+    "format": _choice("csv|tsv|jsonl|parquet|arrow", "The format, where neither name nor content tells."),
+    "date-format": _value("%d/%m/%Y", "How --time is written, if not in ISO 8601."),
+    "workers": _value("N", "Share the work among N processes.", type=int),
+    "scheduler": _value("ADDRESS", "Share the work among the workers of this Dask scheduler."),
     "json": {"is_flag": True, "help": "Print one JSON object and nothing else on standard output."},
 }
 _PARAMETERS = {"from": "from_", "json": "as_json"}
 
 FEATURES = ("ignore", "categorical", "text", "cross", "task", "bits")
-READING = ("encoding", "rejects", "max-rejects")
+READING = ("encoding", "format", "date-format", "rejects", "max-rejects")
 
 sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 

@@ -1,0 +1,83 @@
+"""A folder that holds one run's state. One file has it all, so its parts cannot disagree."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from streamml.core import model_file
+from streamml.core.errors import InputError, ModelFileError, require
+
+FILE_NAME = "checkpoint.sml"
+_SECONDS = 10.0
+_SHARE_OF_TIME = 0.04
+
+
+class Checkpoints:
+    """Holds the folder against other processes from `with` on.
+
+    `settings` name what the state depends on; a checkpoint made with others is refused. Without
+    `every`, one is due each 10 seconds, or less often where saving would take over 4% of the time.
+    """
+
+    def __init__(self, folder: str | Path, settings: Mapping[str, Any], every: float | None = None) -> None:
+        self.folder = Path(folder)
+        self._settings, self._every = dict(settings), every
+        self._next = time.monotonic() + (_SECONDS if every is None else every)
+
+    def __enter__(self) -> Self:
+        import fcntl
+
+        require(not self.folder.is_file(), f"{self.folder} is a file; checkpoints need a folder")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._lock = (self.folder / "lock").open("a")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the system frees it, however we die
+        except BlockingIOError:
+            self._lock.close()
+            raise InputError(f"another run is using {self.folder}; stop it, or use another folder") from None
+        for draft in self.folder.glob(f".{FILE_NAME}.*.tmp"):
+            draft.unlink()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def load(self) -> dict[str, Any] | None:
+        """The last state saved, if any."""
+        path = self.folder / FILE_NAME
+        if not path.exists():
+            return None
+        saved = model_file.load(path)
+        if not (isinstance(saved, dict) and saved.keys() == {"settings", "state"}):
+            raise ModelFileError(f"{path} is not a checkpoint; use another folder")
+        before = saved["settings"]
+        changed = [
+            f"{name} was {_shown(before.get(name))} and is now {_shown(self._settings.get(name))}"
+            for name in before | self._settings
+            if before.get(name) != self._settings.get(name)
+        ]
+        require(
+            not changed,
+            f"the checkpoint in {self.folder} is of another job: {'; '.join(changed)}. "
+            "Change that back, or use a new folder",
+        )
+        return saved["state"]  # type: ignore[no-any-return]
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def save(self, state: Mapping[str, Any]) -> None:
+        start = time.monotonic()
+        model_file.save({"settings": self._settings, "state": dict(state)}, self.folder / FILE_NAME)
+        now = time.monotonic()
+        self._next = now + (
+            max(_SECONDS, (now - start) / _SHARE_OF_TIME) if self._every is None else self._every
+        )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        value = " ".join(map(str, value)) or None
+    return "not given" if value is None else f"{value!s:.200}"

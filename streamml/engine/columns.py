@@ -1,0 +1,79 @@
+"""Small operations on Arrow batches. None converts through pandas, whose import would take a second."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamml.core.arrays import Array
+from streamml.core.names import canonical
+
+
+def to_arrow(values: Array, present: Array | None = None) -> pa.Array:
+    """Numbers as an Arrow array, null where `present` is false."""
+    validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_numpy(column: pa.Array, dtype: Any) -> Array:
+    """The values of a fixed-width column, in place. Those under nulls mean nothing."""
+    if not len(column):
+        return np.empty(0, dtype)
+    values: Array = np.frombuffer(column.buffers()[1], dtype, column.offset + len(column))
+    return values[column.offset :]
+
+
+def texts_to_arrow(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+
+
+def has_value(column: pa.Array) -> Array:
+    if not column.null_count:
+        return np.ones(len(column), bool)
+    return to_numpy(column.is_valid().cast(pa.uint8()), bool).copy()
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    """The column without a dictionary or views, which many of Arrow's functions do not take."""
+    if pa.types.is_dictionary(column.type):
+        return decoded(column.dictionary).take(column.indices)
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
+
+
+def take_rows(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
+    try:
+        return batch.take(to_arrow(rows))
+    except pa.ArrowNotImplementedError:  # views, at any depth
+        return pa.concat_batches([batch.slice(0, 0), *(batch.slice(row, 1) for row in rows.tolist())])
+
+
+def split_off(batch: pa.RecordBatch, names: Collection[str]) -> tuple[dict[str, pa.Array], pa.RecordBatch]:
+    """Those of the named columns that are there, by the names given, and the batch without them."""
+    wanted = {canonical(name) for name in names}
+    while any(_holds(field, wanted) for field in batch.schema if "." in "".join(wanted)):
+        (batch,) = pa.Table.from_batches([batch]).flatten().to_batches()
+    places = {canonical(name): at for at, name in enumerate(batch.schema.names)}
+    found = {name: batch.column(places[canonical(name)]) for name in names if canonical(name) in places}
+    others = [at for at, name in enumerate(batch.schema.names) if canonical(name) not in wanted]
+    return found, batch.select(others)
+
+
+def column_names(fields: pa.Schema | pa.StructType) -> list[str]:
+    """Every name by which a column can be meant, the dotted ones inside structs included."""
+    names = []
+    for field in fields:
+        inner = column_names(field.type) if pa.types.is_struct(field.type) else []
+        names += [field.name, *(f"{field.name}.{name}" for name in inner)]
+    return names
+
+
+def _holds(field: pa.Field, wanted: set[str]) -> bool:
+    prefix = f"{canonical(field.name)}."
+    return pa.types.is_struct(field.type) and any(name.startswith(prefix) for name in wanted)

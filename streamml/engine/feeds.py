@@ -1,0 +1,144 @@
+"""The two streams of a replay, as the loop takes them."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from streamml.base.protocol import Learner
+from streamml.engine.column_check import lists_only_positives
+from streamml.engine.intake import EventBatch
+from streamml.engine.job import Job
+from streamml.engine.loop import Loop
+from streamml.engine.rejects import RejectLog
+from streamml.features.batches import blocks
+from streamml.features.encoder import MAX_COLUMNS
+from streamml.sources import Chunk, Position, ReadOptions, open_source
+
+_IDLE_SECONDS = 0.4  # a live label stream that had nothing is not asked again for so long
+
+
+def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
+    """The arguments of `ReadOptions` by which columns are read as the flags and existing models take them."""
+    kinds: dict[str, str] = {}
+    text = [*job.categorical, *job.text, job.task, job.user, job.item, job.id]
+    ignore, complete = set(job.ignore), not job.learn
+    for at, model in enumerate(models):
+        kinds |= model.columns
+        complete &= 0 < len(model.columns) < MAX_COLUMNS
+        if features := getattr(model, "features", None):
+            text += [*(features.categorical or ()), *(features.text or ()), features.task]
+            own = set(features.ignore or ())
+            ignore = (ignore & own if at else own) | set(job.ignore)
+    roles = ReadOptions(columns=list(job.roles.values()))
+
+    def of_kind(*wanted: str) -> list[str]:
+        return [name for name, kind in kinds.items() if kind in wanted and not roles.keeps(name)]
+
+    return {
+        # A column that a model never learned from could only add noise to its predictions.
+        "columns": [*kinds, *job.roles.values()] if complete else None,
+        "ignore": sorted(name for name in ignore if not roles.keeps(name)),
+        "text": [*filter(None, text), *of_kind("category", "text")],
+        "times": [*filter(None, [job.time]), *of_kind("time")],
+        "numbers": [*filter(None, [job.weight]), *of_kind("number")],
+        "labels": [*filter(None, [job.label])],
+    }
+
+
+class Feed:
+    """A source, the position up to which it has been dealt with, and a look at its first rows."""
+
+    def __init__(self, sources: Any, job: Job, hints: dict[str, Any], position: Position | None) -> None:
+        names = ("encoding", "follow", "batch_size", "format", "date_format")
+        options = ReadOptions(**hints, **{name: getattr(job, name) for name in names})
+        self._source = open_source(list(sources), options, position)
+        self.chunks: Iterator[Chunk] = self._source
+        self.position = position
+
+    def peek(self, passed: Callable[[Chunk], bool]) -> Chunk | None:
+        """The first chunk with rows, left in the stream. Those before go to `passed`, which may give up."""
+        for chunk in self.chunks:
+            if chunk.batch.num_rows:
+                self.chunks = itertools.chain([chunk], self.chunks)
+                return chunk
+            self.position = chunk.position
+            if not passed(chunk):
+                break
+        return None
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class Piece(NamedTuple):
+    """A block of a chunk, small enough for the processor's cache, ready for the loop."""
+
+    chunk: Chunk
+    events: EventBatch | None
+    rejected: dict[int, str]  # by row of the chunk, for all its pieces so far
+    last: bool
+
+
+def pieces(chunks: Iterable[Chunk], loop: Loop) -> Iterator[Piece]:
+    for chunk in chunks:
+        batches: list[pa.RecordBatch] = blocks(chunk.batch) or [chunk.batch]
+        start, rejected = 0, {}
+        for batch in batches:
+            events, reasons = loop.prepare(batch)
+            rejected |= {start + row: reason for row, reason in reasons.items()}
+            start += batch.num_rows
+            yield Piece(chunk, events, rejected, start == chunk.batch.num_rows)
+
+
+class LabelFeed(Feed):
+    """Reads labels only as far ahead as the events' clock needs."""
+
+    def __init__(self, job: Job, saved: Any, rejects: RejectLog, warn: Callable[[str], None]) -> None:
+        """`saved` is an earlier `state`, or None."""
+        position, self._only_positives = saved or (None, None)
+        hints = {"columns": list(job.roles.values()), "text": [job.id], "times": [job.time]}
+        super().__init__(job.labels, job, {**hints, "labels": [*filter(None, [job.label])]}, position)
+        self._job, self._rejects, self._warn = job, rejects, warn
+        self._idle_until = 0.0
+
+    @property
+    def state(self) -> Any:
+        return self.position, self._only_positives
+
+    def check(self, chunk: Chunk) -> None:
+        """Judge the stream's columns by its first rows."""
+        if self._only_positives is None and chunk.batch.num_rows:
+            self._only_positives = lists_only_positives(self._job, chunk, self._warn)
+
+    def fetch(self, loop: Loop, until: int) -> None:
+        """Feed labels until one is later than `until`, or a followed stream has no more for now."""
+        while loop.label_order.latest <= until and self.fetch_one(loop):
+            pass
+
+    def fetch_one(self, loop: Loop) -> bool:
+        """Feed one chunk, and tell whether to ask again."""
+        if time.monotonic() < self._idle_until or (chunk := next(self.chunks, None)) is None:
+            return False
+        self.check(chunk)
+        self._rejects.add_chunk(chunk, loop.feed_labels(chunk.batch, bool(self._only_positives)))
+        self.position = chunk.position
+        if self._job.follow and is_idle(chunk):
+            self._idle_until = time.monotonic() + _IDLE_SECONDS
+            return False
+        return True
+
+    def drain(self, loop: Loop) -> None:
+        """After the last event: let every wait end, then count the labels that are left."""
+        assert loop.join is not None
+        last = loop.event_order.latest + loop.join.wait
+        self.fetch(loop, last)
+        loop.advance(last)
+        while self.fetch_one(loop):
+            loop.advance()
+
+
+def is_idle(chunk: Chunk) -> bool:
+    return not chunk.batch.num_rows and not chunk.rejects

@@ -1,0 +1,145 @@
+"""The models of a job, by name, and the loop that drives them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from streamml.base import labels
+from streamml.base.protocol import Learner, Target
+from streamml.core import model_file
+from streamml.core.errors import require
+from streamml.core.names import canonical
+from streamml.engine.catalog import Spec, name_of
+from streamml.engine.intake import Roles
+from streamml.engine.job import Job, flag
+from streamml.engine.join import Join
+from streamml.engine.loop import Loop, Scorer
+from streamml.engine.targets import guess_target
+from streamml.features.settings import Features
+
+ScorerMaker = Callable[[Learner], Scorer]
+
+
+class Lineup:
+    """Loads and checks at once what it can. Models named by a spec wait for a look at the labels."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        named = isinstance(job.model, dict)
+        given = list(job.model.values() if named else job.model)
+        specs = [Spec.parse(model) if isinstance(model, str) else model for model in given]
+        self._entries = [load_model(path) for path in job.from_] or specs or [Spec.parse("logistic")]
+        self.ready: list[Learner] = [entry for entry in self._entries if not isinstance(entry, Spec)]
+        for model in self.ready:
+            self._check_ready(model)
+        require(len(set(map(id, self.ready))) == len(self.ready), "one model is given twice; clone it")
+        if job.from_ and specs:
+            self._check_repeated(specs)
+        short = [entry.name if isinstance(entry, Spec) else name_of(entry) for entry in self._entries]
+        full = [Path(path).stem for path in job.from_] or given or short
+        self.names = list(map(str, job.model)) if named else _distinct(short, full)
+
+    def build(self, first_labels: pa.Array | None = None, make_scorer: ScorerMaker | None = None) -> Loop:
+        """A new loop. `first_labels` tell models that take several kinds of label which one it is."""
+        job, target = self._job, self._target(first_labels)
+        built = [self._build(entry, target) if isinstance(entry, Spec) else entry for entry in self._entries]
+        models = dict(zip(self.names, built, strict=True))
+        require(job.id not in models, f"--id {job.id} is also a model's name; rename the column")
+        own = [model.positive for model in built if getattr(model, "positive", None) is not None]
+        positives = [*own, *([] if job.positive is None else [job.positive])]
+        spellings = sorted({labels.spelling(labels.plain(positive)) for positive in positives})
+        require(len(spellings) <= 1, f"--positive and the models disagree: {' and '.join(spellings)}")
+        join = None
+        if job.waiting:
+            join = Join(*job.waiting, job.unlabelled or "skip", job.learn_at, job.max_pending)
+        scorers = make_scorer and {name: make_scorer(model) for name, model in models.items()}
+        roles = Roles(**job.roles, ignore=job.ignore or None)
+        loop = Loop(models, roles, join, target, positives[0] if positives else None, scorers)
+        require(not positives or loop.target == "binary", f"--positive is for two classes, not {loop.target}")
+        return loop
+
+    def adopt(self, loop: Loop) -> None:
+        """Put a checkpoint's state into the caller's own model objects, and those into its loop."""
+        if self._job.from_:
+            return
+        require(list(loop.models) == self.names, "the checkpoint's models have other names")
+        mine: dict[str, Any] = dict(zip(self.names, self._entries, strict=True))
+        mine = {name: model for name, model in mine.items() if not isinstance(model, Spec)}
+        for name, model in mine.items():
+            changed = ", ".join(model.differences(loop.models[name]))
+            require(not changed, f"{name}'s {changed} changed since the checkpoint; use a new folder")
+        for name, model in mine.items():
+            model._restore({part: getattr(loop.models[name], part) for part in model._parts})
+            loop.models[name] = model
+
+    def _build(self, spec: Spec, target: Target | None) -> Learner:
+        job = self._job
+        # Stored in the model, so that these columns stay out of it wherever it is used later.
+        kept = {canonical(name) for name in (job.user, job.item) if name}
+        unused = [name for name in (*job.ignore, *job.roles.values()) if canonical(name) not in kept]
+        shared = {"positive": job.positive, "user": job.user, "item": job.item}
+        return spec.build(target, {**job.features, "ignore": unused}, shared)
+
+    def _target(self, first_labels: pa.Array | None) -> Target | None:
+        """The kind of label, unless the models' own kinds settle it."""
+        job = self._job
+        if job.target:
+            return job.target  # type: ignore[no-any-return]
+        two_classes = any(model.classes and set(map(type, model.classes)) == {bool} for model in self.ready)
+        if job.positive is not None or job.unlabelled == "negative" or two_classes:
+            return "binary"
+        if not any(isinstance(entry, Spec) and entry.adapts for entry in self._entries):
+            return None
+        fixed = [self._build(e, None) for e in self._entries if isinstance(e, Spec) and not e.adapts]
+        if targets := sorted(model.target for model in (*self.ready, *fixed)):
+            return targets[0]
+        if first_labels is None:
+            return "binary"
+        guess = guess_target(first_labels)
+        values = [value for value in labels.distinct(first_labels)[0] if value is not None]
+        return "multiclass" if guess == "binary" and None in map(labels.binary_meaning, values) else guess
+
+    def _check_ready(self, model: Any) -> None:
+        require(
+            all(hasattr(type(model), name) for name in ("encode", "admit", "run")),
+            f"a {type(model).__name__} cannot be replayed; give a streamml model, or a name such as logistic",
+        )
+        if wanted := self._job.features:
+            asked, own = Features(**wanted), getattr(model, "features", None)
+            changed = [flag(name) for name in wanted if getattr(own, name, None) != getattr(asked, name)]
+            require(not changed, f"{', '.join(changed)} cannot change a model that exists; leave that out")
+
+    def _check_repeated(self, specs: list[Any]) -> None:
+        """A command may repeat its --model beside --from, but not change it."""
+        remedy = "--from goes on with the saved settings, so leave --model out"
+        require(len(specs) == len(self.ready), remedy)
+        for spec, model in zip(specs, self._entries, strict=True):
+            fresh: Any = self._build(spec, model.target) if isinstance(spec, Spec) else spec
+            changed = [name for name in fresh.differences(model) if not name.startswith("features.")]
+            unsaid = isinstance(spec, Spec) and not spec.settings and "type" not in changed
+            require(unsaid or not changed, f"--model differs in {', '.join(changed)}; {remedy}")
+
+
+def load_model(path: Any) -> Any:
+    model = model_file.load(path)
+    require(hasattr(model, "run"), f"{path} holds no model; give a file that --save wrote")
+    return model
+
+
+def save_models(models: dict[str, Any], path: str) -> None:
+    """One model goes to `path`; several go to NAME-logistic.sml and so on."""
+    for name, model in models.items():
+        safe = "".join(char if char.isalnum() or char in "-_.=" else "_" for char in name)
+        target = Path(path)
+        model.save(target if len(models) == 1 else target.with_stem(f"{target.stem}-{safe}"))
+
+
+def _distinct(short: list[str], full: list[Any]) -> list[str]:
+    """The short name where it is enough, then the spec or file name, then a number."""
+    names = [
+        long if short.count(name) > 1 and isinstance(long, str) else name
+        for name, long in zip(short, full, strict=True)
+    ]
+    return [f"{name}-{n + 1}" if (n := names[:at].count(name)) else name for at, name in enumerate(names)]
