@@ -11,8 +11,8 @@ from streamml.engine.units import choose
 from streamml.features.settings import Features
 
 
-def _by_target(classifier: str, regressor: str | None = None) -> dict[str, str]:
-    return {"binary": classifier, "multiclass": classifier} | ({"regression": regressor} if regressor else {})
+def _by_target(classifier: str, regressor: str) -> dict[str, str]:
+    return {"binary": classifier, "multiclass": classifier, "regression": regressor}
 
 
 # Name -> target -> class. A model under None has one target, its own.
@@ -23,13 +23,13 @@ MODELS: dict[str, dict[Any, str]] = {
     "softmax": {None: "linear_model.SoftmaxRegression"},
     "linear": {None: "linear_model.LinearRegression"},
     "ranksvm": {None: "linear_model.RankSVM"},
-    "bayes": _by_target("naive_bayes.MultinomialNB"),
+    "bayes": {"binary": "naive_bayes.BinaryMixedNB", "multiclass": "naive_bayes.MixedNB"},
     "tree": _by_target("snapshot.DecisionTreeClassifier", "snapshot.DecisionTreeRegressor"),
     "forest": _by_target("snapshot.RandomForestClassifier", "snapshot.RandomForestRegressor"),
     "boosting": _by_target("snapshot.GradientBoostingClassifier", "snapshot.GradientBoostingRegressor"),
     "leaves": {None: "snapshot.LeafLogisticRegression"},
-    "mf": {None: "reco.FunkMF"},
-    "hashed-mf": {None: "reco.HashedMF"},
+    "mf": dict.fromkeys(("binary", "regression"), "reco.FunkMF"),
+    "hashed-mf": dict.fromkeys(("binary", "regression"), "reco.HashedMF"),
 }
 _OPTIMIZERS = {
     "sgd": "optim.SGD",
@@ -75,6 +75,11 @@ class Spec(NamedTuple):
         cls = _find(classes[target if self.adapts else None])
         own = inspect.signature(cls).parameters
         arguments = {name: value for name, value in shared.items() if name in own and value is not None}
+        if self.adapts and "multiclass" in own:
+            arguments["multiclass"] = target == "multiclass"
+        if "user" in own:
+            require(shared["user"] and shared["item"], f"--model {self.name} needs --user COL and --item COL")
+            arguments |= {"loss": "log"} if target == "binary" and "loss" in own else {}
         arguments |= _take(settings, own)
         known = [*own]
         try:
@@ -85,7 +90,7 @@ class Spec(NamedTuple):
                 arguments.setdefault("bits", features["bits"])
             if "optimizer" in own and (settings or "optimizer" in arguments):
                 arguments["optimizer"] = _optimizer(arguments.get("optimizer") or "adagrad", settings, known)
-            if isinstance(arguments.get("loss"), str) and "optimizer" in own:
+            if isinstance(arguments.get("loss"), str) and cls.__module__.split(".")[1] != "snapshot":
                 arguments["loss"] = _loss(arguments["loss"], settings, known)
             if isinstance(arguments.get("class_weight"), int | float):
                 arguments["class_weight"] = {True: arguments["class_weight"]}

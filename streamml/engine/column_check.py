@@ -90,11 +90,10 @@ def lists_only_positives(job: Job, chunk: Chunk, warn: Callable[[str], None]) ->
         find_column(job.label, others, "--label in the labels")
         return False
     if job.unlabelled != "negative":
-        raise InputError(
-            f"the labels have no column {f'{job.label!r} ' if job.label else ''}for --label; if they list only "
-            "the positives, add --unlabelled negative"
-            + (f", or else name one of {_listed(others)}" if others else "")
-        )
+        wanted = repr(job.label) if job.label else "for --label"
+        remedy = "if they list only the positives, add --unlabelled negative"
+        choice = f", or else name one of {_listed(others)}" if others else ""
+        raise InputError(f"the labels have no column {wanted}; {remedy}{choice}")
     if others and job.label:
         warn(f"the labels have no column {job.label!r}, only {_listed(others)}, so each counts as positive")
     return True

@@ -98,7 +98,7 @@ class _Run:
         return Result(loop, self._rejects, self._warnings, self._rows, seconds, self._resumed_at, stopped_by)
 
     def _pump(self) -> bool:
-        """Return whether the stream ended. A second thread encodes each piece while the one before is learned."""
+        """Return whether the stream ended. A thread encodes each piece while the last one is learned."""
         loop, stream = self._loop, pieces(self._events.chunks, self._loop)
         with ThreadPoolExecutor(1, "streamml-encode") as encoder:
             upcoming = encoder.submit(next, stream, None)

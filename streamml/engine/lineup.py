@@ -11,7 +11,7 @@ from streamml.base.protocol import Learner, Target
 from streamml.core import model_file
 from streamml.core.errors import require
 from streamml.core.names import canonical
-from streamml.engine.catalog import Spec, name_of
+from streamml.engine.catalog import MODELS, Spec, name_of
 from streamml.engine.intake import Roles
 from streamml.engine.job import Job, flag
 from streamml.engine.join import Join
@@ -88,6 +88,8 @@ class Lineup:
         if job.target:
             return job.target  # type: ignore[no-any-return]
         two_classes = any(model.classes and set(map(type, model.classes)) == {bool} for model in self.ready)
+        if any(isinstance(entry, Spec) and entry.settings.get("multiclass") for entry in self._entries):
+            return "multiclass"
         if job.positive is not None or job.unlabelled == "negative" or two_classes:
             return "binary"
         if not any(isinstance(entry, Spec) and entry.adapts for entry in self._entries):
@@ -99,7 +101,10 @@ class Lineup:
             return "binary"
         guess = guess_target(first_labels)
         values = [value for value in labels.distinct(first_labels)[0] if value is not None]
-        return "multiclass" if guess == "binary" and None in map(labels.binary_meaning, values) else guess
+        if guess == "binary" and None in map(labels.binary_meaning, values):
+            guess = "multiclass"
+        # Ratings from 1 to 5 look like classes, but not to a model that has no form for classes.
+        return guess if all(guess in MODELS[spec.name] for spec in self._entries) else "regression"
 
     def _check_ready(self, model: Any) -> None:
         require(

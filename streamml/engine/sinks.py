@@ -1,4 +1,4 @@
-"""Where predictions and bad rows go. A sink can go back to a position, so that a resumed run adds no row twice."""
+"""Where predictions and bad rows go. A sink can go back to a position, so that no row is written twice."""
 
 import hashlib
 import importlib
