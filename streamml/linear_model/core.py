@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -208,6 +208,11 @@ class LinearModel(Model):
         single.action[0], single.y[0], single.w[0] = action, y, w
         single.call(data, *single.arrays)
         return single.answer
+
+    def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
+        from streamml.linear_model.merging import merge_linear
+
+        return merge_linear(others, base)
 
     def _restored(self) -> None:
         super()._restored()
