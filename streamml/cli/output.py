@@ -6,10 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-
-def printable(text: object) -> str:
-    """Users' text with control characters spelled out, so that it cannot steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+from streamml.core.wording import figure, printable
 
 
 def say(message: str) -> None:
@@ -40,8 +37,6 @@ def print_json(value: Any) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns: numbers to the right, text to the left. No cell is ever cut or wrapped."""
     from rich.cells import cell_len
-
-    from streamml.core.wording import figure
 
     rows = list(rows)
     numeric = [any(isinstance(row[at], int | float) for row in rows) for at in range(len(header))]

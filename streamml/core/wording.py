@@ -14,6 +14,11 @@ def figure(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)
 
 
+def printable(text: object) -> str:
+    """Users' text with control characters spelled out, so that it cannot steer a terminal or page."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
 def heading(key: str) -> str:
     """A JSON key such as `roc_auc` as a heading."""
     return " ".join(word.upper() if word in _ABBREVIATIONS else word for word in key.split("_"))

@@ -7,18 +7,9 @@ import numpy as np
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, Stateful
-from streamml.engine.join_kernel import (
-    COUNTS,
-    HEAD,
-    LEARNED,
-    TAIL,
-    Arrivals,
-    Entries,
-    Rules,
-    Steps,
-    index_entries,
-    schedule,
-)
+from streamml.engine.entries import HEAD, LEARNED, TAIL, Entries, index_entries
+from streamml.engine.join_kernel import COUNTS, Arrivals, Rules, Steps, schedule
+from streamml.engine.times import NO_TIME
 from streamml.engine.units import MAX_PENDING
 
 REMEMBERED_IDS = 500_000  # after their wait, to tell a late label from one for an unknown id
@@ -57,8 +48,9 @@ class Ledger(Stateful):
         )
         keys, times, y, states = self._columns
         table = np.full(1 << (size * 3 // 2).bit_length(), -1, np.int32)
-        self._entries = Entries(keys, times, y, states, self._ends, table)
-        if keys.any():
+        heap, latest = np.zeros(size + 2, np.int32), np.array([NO_TIME])
+        self._entries = Entries(keys, times, y, states, self._ends, table, heap, latest)
+        if self._ends[TAIL]:
             index_entries(self._entries)
 
     @property

@@ -7,9 +7,20 @@ import numpy as np
 from streamml.base.protocol import LEARN, PREDICT
 from streamml.core.arrays import Array
 from streamml.core.jit import helper, lean_kernel
+from streamml.engine.entries import (
+    CLOSED,
+    HEAD,
+    LABELLED,
+    LEARNED,
+    TAIL,
+    WAITING,
+    Entries,
+    append_entry,
+    find_slot,
+    note_time,
+    soonest,
+)
 
-WAITING, LABELLED, LEARNED, CLOSED = range(4)  # an entry's state; the last two need nothing more
-HEAD, TAIL = range(2)
 COUNTS = (
     "duplicate_ids",
     "labels_matched",
@@ -21,17 +32,6 @@ COUNTS = (
     "overflowed",
 )
 _DUPLICATE_ID, _MATCHED, _EARLY, _LATE, _DUPLICATE, _UNKNOWN, _UNLABELLED, _OVERFLOWED = range(len(COUNTS))
-
-
-class Entries(NamedTuple):
-    """Events, or labels without one, in order of arrival. Those in `ends[HEAD]:ends[TAIL]` still wait."""
-
-    keys: Array  # uint64
-    times: Array  # int64
-    y: Array  # float64
-    states: Array  # uint8
-    ends: Array  # int64
-    table: Array  # int32: open addressing from a key to its latest entry, or -1
 
 
 class Arrivals(NamedTuple):
@@ -53,23 +53,6 @@ class Steps(NamedTuple):
     entries: Array  # int64
     actions: Array  # uint8
     y: Array  # float64
-
-
-@helper
-def _slot(keys: Array, table: Array, key: int) -> int:
-    mask = len(table) - 1
-    slot = np.int64(key >> np.uint64(8)) & mask
-    while table[slot] >= 0 and keys[table[slot]] != key:
-        slot = (slot + 1) & mask
-    return slot  # type: ignore[return-value]
-
-
-@helper
-def _append(entries: Entries, key: int, time: int, y: float, state: int) -> int:
-    at: int = entries.ends[TAIL]
-    entries.keys[at], entries.times[at], entries.y[at], entries.states[at] = key, time, y, state
-    entries.ends[TAIL] += 1
-    return at
 
 
 @helper
@@ -95,13 +78,6 @@ def _attach(events: Entries, at: int, time: int, y: float, rules: Rules, counts:
 
 
 @lean_kernel
-def index_entries(entries: Entries) -> None:
-    for at in range(entries.ends[TAIL]):
-        if entries.keys[at]:
-            entries.table[_slot(entries.keys, entries.table, entries.keys[at])] = at
-
-
-@lean_kernel
 def schedule(
     events: Entries,
     strays: Entries,
@@ -118,16 +94,16 @@ def schedule(
         while n_labels < len(labels.times) and labels.times[n_labels] <= now:
             key, time, y = labels.keys[n_labels], labels.times[n_labels], labels.y[n_labels]
             n_labels += 1
-            at = events.table[_slot(events.keys, events.table, key)]
+            at = events.table[find_slot(events.keys, events.table, key)]
             if at >= max(events.ends[HEAD] - rules.memory, 0):
                 if _attach(events, at, time, y, rules, counts):
                     n_steps = _emit(steps, n_steps, at, LEARN, y)
                 continue
-            slot = _slot(strays.keys, strays.table, key)
+            slot = find_slot(strays.keys, strays.table, key)
             if strays.table[slot] >= strays.ends[HEAD] and strays.states[strays.table[slot]] == WAITING:
                 counts[_DUPLICATE] += 1
             else:
-                strays.table[slot] = _append(strays, key, time, y, WAITING)
+                strays.table[slot] = append_entry(strays, key, time, y, WAITING)
 
         while strays.ends[HEAD] < strays.ends[TAIL]:
             at = strays.ends[HEAD]
@@ -137,19 +113,21 @@ def schedule(
                 counts[_UNKNOWN] += 1
             strays.ends[HEAD] += 1
 
-        while events.ends[HEAD] < events.ends[TAIL]:
-            at = events.ends[HEAD]
-            state = events.states[at]
-            if state < LEARNED:
-                due = events.times[at] + rules.wait <= now
-                if not due and events.ends[TAIL] - at + (row < len(new.keys)) <= rules.limit:
+        while True:
+            at = soonest(events)
+            if at < 0:
+                break
+            due = events.times[at] + rules.wait <= now
+            if not due:
+                at = events.ends[HEAD]
+                if events.ends[TAIL] - at + (row < len(new.keys)) <= rules.limit:
                     break
-                events.states[at] = LEARNED if state == LABELLED else CLOSED
-                counts[_OVERFLOWED] += not due
-                counts[_UNLABELLED] += due and state == WAITING
-                if due and (state == LABELLED or rules.negative):
-                    n_steps = _emit(steps, n_steps, at, LEARN, events.y[at])
-            events.ends[HEAD] += 1
+            state = events.states[at]
+            events.states[at] = LEARNED if state == LABELLED else CLOSED
+            counts[_OVERFLOWED] += not due
+            counts[_UNLABELLED] += due and state == WAITING
+            if due and (state == LABELLED or rules.negative):
+                n_steps = _emit(steps, n_steps, at, LEARN, events.y[at])
 
         if row >= len(new.keys):
             continue
@@ -157,18 +135,19 @@ def schedule(
         n_steps = _emit(steps, n_steps, events.ends[TAIL], PREDICT, 0.0)
         if not rules.by_id:
             counts[_UNLABELLED] += np.isnan(y)
-            _append(events, key, now, y, CLOSED if np.isnan(y) else LABELLED)
+            note_time(events, append_entry(events, key, now, y, CLOSED if np.isnan(y) else LABELLED))
             continue
-        slot = _slot(events.keys, events.table, key)
+        slot = find_slot(events.keys, events.table, key)
         at = events.table[slot]
         if at >= max(events.ends[HEAD] - rules.memory, 0) and now < events.times[at] + rules.wait:
             counts[_DUPLICATE_ID] += 1
-            _append(events, np.uint64(0), now, 0.0, CLOSED)  # no id has the key 0, so it is never found
+            append_entry(events, np.uint64(0), now, 0.0, CLOSED)  # no id has the key 0, so it is never found
             continue
-        at = _append(events, key, now, 0.0, WAITING)
+        at = append_entry(events, key, now, 0.0, WAITING)
         events.table[slot] = at
+        note_time(events, at)
         if strays.ends[HEAD] < strays.ends[TAIL]:
-            stray = strays.table[_slot(strays.keys, strays.table, key)]
+            stray = strays.table[find_slot(strays.keys, strays.table, key)]
             if stray >= strays.ends[HEAD] and strays.states[stray] == WAITING:
                 strays.states[stray] = CLOSED
                 if _attach(events, at, strays.times[stray], strays.y[stray], rules, counts):
