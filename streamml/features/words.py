@@ -83,7 +83,7 @@ def _character_at(data: Array, at: int, end: int, characters: Array) -> tuple[in
                 return _SEPARATOR, 0, 1
             code = code << 6 | int(np.int64(data[index])) & 0x3F
         if code > 0xFFFF:
-            return _SYMBOL, code, length
+            return _SYMBOL if code <= 0x10FFFF else _SEPARATOR, code, length
     entry = int(np.int64(characters[np.uint64(code)]))
     return entry >> 16, entry & 0xFFFF, length
 
