@@ -184,7 +184,9 @@ def read_weight(weight: Any) -> float:
 
 def read_numbers(labels: Any, what: str = "label") -> Array:
     """`read_number` for a column. `BadRowsError` lists every bad row."""
-    return _read_column(labels, lambda label: read_number(label, what), lambda numbers: np.abs(numbers) > MAX_MAGNITUDE)
+    return _read_column(
+        labels, lambda label: read_number(label, what), lambda numbers: np.abs(numbers) > MAX_MAGNITUDE
+    )
 
 
 def read_weights(weights: Any, n_rows: int) -> Array:

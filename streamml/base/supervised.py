@@ -82,9 +82,10 @@ class MulticlassClassifier(Model, river_base.Classifier):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn from one row, with sample weight `w`. A row whose label is None changes nothing."""
-        w = labels.read_weight(w)
+        if w != 1.0:
+            w = labels.read_weight(w)
         with self._lock:
-            place = self._places.get(y) if isinstance(y, Hashable) else None
+            place = self._places.get(y) if y.__hash__ else None
             if place is not None:
                 return self._learn_one(x, place, w, self._classes)
             codes, classes = labels.extend_classes([labels.plain(y)], self._classes)

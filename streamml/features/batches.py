@@ -73,9 +73,9 @@ def _batches(X: Any) -> list[Batch]:
 
         X = X.to_arrow(compat_level=polars.CompatLevel.newest())
     if isinstance(X, pa.Table):
-        return X.to_batches() if X.num_columns else [[{}] * X.num_rows]  # type: ignore[no-any-return]
+        return X.to_batches() if X.num_columns else [[{}] * X.num_rows]
     raise InputError(
-        f"X must be an Arrow, pandas or polars frame, a 2-D array or a list of dicts, not a {type(X).__name__}"
+        f"X must be an Arrow, pandas or polars frame, a 2-D array or a list of dicts, not {type(X).__name__}"
     )
 
 
@@ -101,6 +101,7 @@ def _from_pandas(X: Any) -> Batch:
 def as_dicts(batch: Batch) -> list[Mapping[Any, Any]]:
     if isinstance(batch, list):
         return batch
+    batch = batch.to_arrow() if isinstance(batch, Matrix) else batch
     names = batch.schema.names
     columns = [column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns]
     rows = zip(*columns, strict=True) if columns else itertools.repeat((), batch.num_rows)

@@ -1,5 +1,6 @@
 """Encoder: `Features` plus the one thing it learns, the kind of each column."""
 
+import operator
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
@@ -11,20 +12,23 @@ from streamml.core.arrays import Array
 from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.state import Part, Stateful
 from streamml.features.batches import Batch, Matrix, as_dicts, count_rows
-from streamml.features.cells import BAG, Cells, make_layout, oversized_numbers, to_rows
+from streamml.features.cells import BAG, NO_BAGS, Cells, make_layout, oversized_numbers, to_rows
 from streamml.features.columns import Columns, refuse_twins
 from streamml.features.flat_plan import FlatPlan
 from streamml.features.from_arrow import ArrowCells, NeedsRowsError
 from streamml.features.from_dict import DictRow
+from streamml.features.loose_row import LooseRow
 from streamml.features.rows import CATEGORY, NUMBER, TASK, Rows, concat_rows
 from streamml.features.settings import Features
 
 MAX_COLUMNS = 1 << 14  # whose kinds are remembered; further ones go by each value's own type
 MAX_PLANS = 256
+PLAN_AFTER = 12  # sightings of one tuple of keys, because a plan costs as much as that many rows
 KINDS = ("number", "category", "text", "time")
 
 NewColumns: TypeAlias = dict[str, tuple[str, Array]]  # name -> (kind, which rows have a value)
 T = TypeVar("T")
+_NO_ROW: tuple[Any, Any, tuple[Rows, dict[str, str] | None]] = (None, (), (NO_BAGS, None))
 
 
 class Encoder(Stateful):
@@ -42,21 +46,36 @@ class Encoder(Stateful):
         self.features = features or Features()
         self.kinds: dict[str, str] = {}
         self._columns = Columns(self.features)
-        self._plans: dict[tuple[Any, ...], FlatPlan | None] = {}
+        self._plans: dict[tuple[Any, ...], FlatPlan] = {}
+        self._sightings: dict[tuple[Any, ...], int] = {}
+        self._loose = LooseRow(self.features, self._columns)
+        self._last = _NO_ROW
         self._dictionaries: dict[str, Any] = {}
 
     def rows_one(self, x: Mapping[Any, Any]) -> tuple[Rows, dict[str, str] | None]:
         """One row, valid until the next call, and the kinds of its new columns."""
-        plan = self._plan(x)
-        if plan is not None and plan.fill(x):
-            return plan.rows, None
+        if x.__class__ is dict:
+            keys = tuple(x)
+            plan = self._plans.get(keys)
+            if plan is not None and plan.fill_numbers(x):
+                self._last = _NO_ROW
+                return plan.rows, None
+            # A row is mostly predicted and then learned. Only rows of immutable values are remembered.
+            last_keys, last_values, last_answer = self._last
+            if keys == last_keys and all(map(operator.is_, x.values(), last_values)):
+                return last_answer
+            self._last = _NO_ROW
+            if answer := self._quickly(x, plan or self._plan(keys)):
+                self._last = keys, tuple(x.values()), answer
+                return answer
         row = DictRow(x, self._columns, self.kinds)
         return to_rows(row.cells(self.features)), row.new_columns
 
     def cells_one(self, x: Mapping[Any, Any]) -> tuple[Cells, dict[str, str] | None]:
         """`rows_one` in dense form. Dicts with the same keys mostly share one `layout` object."""
-        plan = self._plan(x)
-        if plan is not None and plan.fill(x):
+        self._last = _NO_ROW
+        plan = self._plan(tuple(x)) if x.__class__ is dict else None
+        if plan is not None and (plan.fill_numbers(x) or plan.fill(x)):
             return plan.cells, None
         row = DictRow(x, self._columns, self.kinds)
         return _checked(row.cells(self.features)), row.new_columns
@@ -84,10 +103,12 @@ class Encoder(Stateful):
         return DictRow(x, self._columns, self.kinds).feature_names(self.features)
 
     def admit_one(self, kinds: Mapping[str, str]) -> None:
+        if len(self.kinds) >= MAX_COLUMNS:
+            return
         names = sorted(name for name in kinds if name not in self.kinds)
         for name in names[: MAX_COLUMNS - len(self.kinds)]:
             self.kinds[name] = kinds[name]
-            self._plans.clear()
+            self._forget_plans()
 
     def admit(self, new_columns: NewColumns, rows: Array | None = None) -> None:
         """Record new columns in the order in which the rows of this mask would have brought them."""
@@ -101,21 +122,33 @@ class Encoder(Stateful):
 
     def _restored(self) -> None:
         require(all(kind in KINDS for kind in self.kinds.values()), "a column has an unknown kind")
-        self._plans.clear()
+        self._forget_plans()
 
-    def _plan(self, x: Mapping[Any, Any]) -> FlatPlan | None:
-        if x.__class__ is not dict:
-            return None
-        keys = tuple(x)
+    def _forget_plans(self) -> None:
+        self._plans.clear()
+        self._sightings.clear()
+        self._last = _NO_ROW
+
+    def _plan(self, keys: tuple[Any, ...]) -> FlatPlan | None:
         plan = self._plans.get(keys)
         if plan is None:
-            # Planning pays only for keys that come again.
-            if keys in self._plans and len({self._columns[key].name for key in keys}) == len(keys):
-                plan = FlatPlan(keys, self.features, self._columns, self.kinds)
-            elif len(self._plans) >= MAX_PLANS:
-                self._plans.clear()
-            self._plans[keys] = plan
+            if len(self._sightings) >= MAX_PLANS:
+                self._sightings.clear()
+            sightings = self._sightings[keys] = self._sightings.get(keys, 0) + 1
+            if sightings == PLAN_AFTER and len({self._columns[key].name for key in keys}) == len(keys):
+                if len(self._plans) >= MAX_PLANS:
+                    self._plans.clear()
+                plan = self._plans[keys] = FlatPlan(keys, self.features, self._columns, self.kinds)
         return plan
+
+    def _quickly(self, x: Any, plan: FlatPlan | None) -> tuple[Rows, dict[str, str] | None] | None:
+        if plan is not None and plan.fill(x):
+            return plan.rows, None
+        try:
+            new_columns = None if self.features.cross else self._loose.fill(x, self.kinds)
+        except UnicodeEncodeError:  # a lone surrogate
+            return None
+        return None if new_columns is None else (self._loose.rows, new_columns)
 
     def _by_columns(self, batch: Batch) -> tuple[Cells, NewColumns]:
         if isinstance(batch, list):

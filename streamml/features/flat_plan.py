@@ -52,14 +52,18 @@ class FlatPlan:
         )
         self._assemble: Callable[..., bool] = bind(assemble, *self._arguments)
 
-    def fill(self, x: Mapping[Any, Any]) -> bool:
-        """Fill `cells` and `rows`. False means that some value needs the general way."""
+    def fill_numbers(self, x: Mapping[Any, Any]) -> bool:
+        """`fill` for a row of nothing but numbers."""
         if self._only_numbers:
             try:
                 self._pack(self._buffer, 0, *x.values())
-                return self._assemble(*self._arguments)
             except struct.error:
-                pass
+                return False
+            return self._assemble(*self._arguments)
+        return False
+
+    def fill(self, x: Mapping[Any, Any]) -> bool:
+        """Fill `cells` and `rows`. False means that some value needs the general way."""
         values = tuple(x.values())
         nan, murmur = math.nan, mmh3.hash
         try:

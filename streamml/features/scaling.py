@@ -42,7 +42,7 @@ def standardise(table: Array, place: int, value: float) -> float:
     """The distance from the centre in spreads, at most a million; 0 until the column has varied."""
     at = np.uint64(place)
     spread = table[at, SPREAD]
-    return min(max((value - table[at, CENTRE]) / spread, -1e6), 1e6) if spread > 0 else 0.0  # type: ignore[no-any-return]
+    return min(max((value - table[at, CENTRE]) / spread, -1e6), 1e6) if spread > 0 else 0.0
 
 
 @helper

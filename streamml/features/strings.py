@@ -1,7 +1,7 @@
 """Strings laid end to end, as kernels read them, and the keys that they hash to."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -39,9 +39,7 @@ class Strings(NamedTuple):
 
     def to_texts(self) -> list[str]:
         data, offsets = self.data[: self.offsets[-1]].tobytes(), self.offsets.tolist()
-        return [
-            data[start:end].decode(errors="replace") for start, end in zip(offsets, offsets[1:], strict=False)
-        ]
+        return [data[start:end].decode(errors="replace") for start, end in pairwise(offsets)]
 
 
 _OFFSET_TYPES: dict[int, type[np.int32 | np.int64]] = {
@@ -69,11 +67,11 @@ def count_strings(strings: Strings, starts: Array, seed: int, kind: int) -> Rows
 
 def count_keys(keys: Array, starts: Array, kind: int) -> Rows:
     """`count_strings` for strings that are already hashed."""
-    return Rows(*_count_keys(keys, starts, kind))
+    return Rows(*distinct_keys(keys, starts, kind))
 
 
 @kernel
-def _count_keys(keys: Array, starts: Array, kind: int) -> tuple[Array, Array, Array, Array]:
+def distinct_keys(keys: Array, starts: Array, kind: int) -> tuple[Array, Array, Array, Array]:
     longest = 0
     for row in range(len(starts) - 1):
         longest = max(longest, starts[row + 1] - starts[row])

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamml.core.arrays import Array, read_only
 from streamml.core.jit import helper, kernel
-from streamml.features.strings import Strings
+from streamml.features.strings import Strings, distinct_keys, hash_strings
 
 _SEPARATOR, _LETTER, _UNSPACED, _SYMBOL = range(4)
 # Thai and Lao, Myanmar, Khmer, kana, and Han.
@@ -26,6 +26,14 @@ def split_words(texts: Strings) -> tuple[Strings, Array]:
     """
     data, offsets, starts = _split(texts.data, texts.offsets, _characters())
     return Strings(read_only(data), offsets), starts
+
+
+def count_words(text: str, seed: int) -> tuple[list[int], list[float]]:
+    """The keys of one text's distinct words, and their counts."""
+    keys, counts = _count_words(
+        np.frombuffer(text.encode(errors="surrogatepass"), np.uint8), seed, _characters()
+    )
+    return keys.tolist(), counts.tolist()
 
 
 @functools.cache
@@ -67,6 +75,16 @@ def _split(data: Array, offsets: Array, characters: Array) -> tuple[Array, Array
             neighbour = code if kind == _UNSPACED else 0
     starts[-1] = n_words
     return letters[:written], ends[: n_words + 1], starts
+
+
+@kernel
+def _count_words(data: Array, seed: int, characters: Array) -> tuple[Array, Array]:
+    offsets = np.zeros(2, np.int64)
+    offsets[1] = len(data)
+    letters, ends, starts = _split(data, offsets, characters)
+    keys = np.empty(len(ends) - 1)
+    hash_strings(letters, ends, seed, keys)
+    return distinct_keys(keys, starts, 0)[1:3]
 
 
 @helper

@@ -184,7 +184,7 @@ class LinearModel(Model):
         scratch = self._scratch(min(kernel.AHEAD, len(order)) * longest)
         # One form of each array, so that the kernel is compiled once.
         typed = ((order, np.int64), (actions, np.uint8), (y, np.float64), (w, np.float64))
-        self._bound(scratch)(rows, *(np.require(array, dtype, "CW") for array, dtype in typed), answers)
+        self._bound(scratch)(rows, *(np.require(array, dtype, ("C", "W")) for array, dtype in typed), answers)
         return scratch
 
     def _scratch(self, n_entries: int) -> "_Scratch":
@@ -233,7 +233,8 @@ class _SingleEvent:
         self.call, self.capacity = call, capacity
         self.arrays = _one_event(n_outputs)
         views: list[Any] = [array.reshape(-1).data for array in self.arrays[1:]]
-        self.action, self.y, self.w, self.answer = views
+        self.action, self.y, self.w = views[:3]
+        self.answer: Sequence[float] = views[3]
 
 
 def _one_event(n_outputs: int) -> tuple[Array, ...]:

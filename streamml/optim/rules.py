@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import overload
 
 from streamml.core.arrays import Array
-from streamml.core.jit import OPTIONS
+from streamml.core.jit import OPTIONS, helper
 
 
 class SGDRule(NamedTuple):
@@ -35,14 +35,14 @@ class MomentumRule(NamedTuple):
     rho: float
 
     def step(self, table: Array, slot: Any, gradient: float, rate: float) -> None:
-        table[slot, 1] = self.rho * table[slot, 1] + rate * gradient
-        table[slot, 0] -= table[slot, 1]
+        _coast(table, slot, self.rho, rate * gradient)
 
 
 class NesterovRule(NamedTuple):
     rho: float
 
-    step = MomentumRule.step  # type: ignore[misc]
+    def step(self, table: Array, slot: Any, gradient: float, rate: float) -> None:
+        _coast(table, slot, self.rho, rate * gradient)
 
     def peek(self, table: Array, slot: Any) -> Any:
         return table[slot, 0] - self.rho * table[slot, 1]
@@ -74,6 +74,12 @@ class FTRLRule(NamedTuple):
         table[slot, 2] += gradient - (root - root_before) / rate * table[slot, 0]
         excess = max(abs(table[slot, 2]) - self.l1, 0.0)
         table[slot, 0] = -math.copysign(excess, table[slot, 2]) / ((self.beta + root) / rate + self.l2)
+
+
+@helper
+def _coast(table: Array, slot: Any, rho: float, push: float) -> None:
+    table[slot, 1] = rho * table[slot, 1] + push
+    table[slot, 0] -= table[slot, 1]
 
 
 def step(self: Any, table: Array, slot: Any, gradient: float, rate: float) -> None:

@@ -1,6 +1,5 @@
 import hashlib
 import json
-import os
 import pickle
 import resource
 import signal
@@ -80,7 +79,7 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_litter(tmp_path, content):
             model.save(tmp_path / "model.sml")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert os.listdir(tmp_path) == ["model.sml"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "model.sml"]
     assert (tmp_path / "model.sml").read_bytes() == content
 
 

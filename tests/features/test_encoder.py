@@ -11,6 +11,7 @@ import pytest
 
 from streamml import Features, InputError
 from streamml.features.batches import as_dicts, blocks
+from streamml.features.cells import to_rows
 from streamml.features.encoder import Encoder
 
 WORDS = ["a", "Hello, wörld", None, "", "a", "中文 007", "x" * 40]
@@ -68,10 +69,11 @@ def assert_batch_equals_dicts(batch, features):
     rows, new_columns = encoder.rows(batch)
     encoder.admit(new_columns)
     singly = Encoder(features)
-    for _ in range(3):  # later passes take the quick way, which is planned for keys seen before
+    for _ in range(4):  # later passes take the quick way, which is planned for keys seen before
         for index, x in enumerate(as_dicts(batch)):
             row, kinds = singly.rows_one(x)
             assert entries(row, 0) == entries(rows, index)
+            assert entries(to_rows(singly.cells_one(x)[0]), 0) == entries(rows, index)
             singly.admit_one(kinds or {})
     assert singly.kinds == encoder.kinds
     return rows
@@ -123,6 +125,16 @@ def test_a_numeric_column_reads_numbers_in_text_and_refuses_words():
     assert rows.values.tolist() == [1.5, 2.0]
     with pytest.raises(InputError, match="row 1: column 'a' holds numbers"):
         encoder.rows(pa.record_batch({"a": ["1", "one"]}))
+
+
+@pytest.mark.parametrize("others", [{}, {"b": "x"}])
+def test_a_dict_changed_in_place_is_read_again(others):
+    encoder, x = Encoder(Features(categorical="a")), {"a": 1} | others
+    for value in [1, True, 1.0, "1", "\ud800", "\u00a0é", [1], 2] * 5:
+        x["a"] = value
+        row, kinds = encoder.rows_one(x)
+        assert entries(row, 0) == entries(Encoder(encoder.features).rows([x])[0], 0)
+        encoder.admit_one(kinds or {})
 
 
 def test_endless_nesting_is_refused():

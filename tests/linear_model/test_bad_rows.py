@@ -123,7 +123,7 @@ def test_bad_weights_are_errors_and_zero_or_no_label_changes_nothing(make):
     for weight in (-1, math.nan, math.inf):
         with pytest.raises(InputError, match="weight"):
             model.learn_one({0: 1.0}, True, w=weight)
-        with pytest.raises(InputError, match="row 1.*weight"):
+        with pytest.raises(InputError, match=r"row 1.*weight"):
             model.learn_many(np.ones((2, 2)), [True, False], [1, weight])
     model.learn_one({0: 1.0, "new": "x"}, 0, w=0)
     model.learn_one({0: 1.0, "new": "x"}, None)
