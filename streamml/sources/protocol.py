@@ -11,6 +11,8 @@ from streamml.core.errors import InputError, require
 from streamml.core.names import canonical
 
 Position: TypeAlias = dict[str, Any]  # plain JSON; only the source that made it looks inside
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "arrow")
+CHANGED = "it is not what the earlier run read; restore it, or start again without that checkpoint"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class ReadOptions:
                 names = [names] if isinstance(names, str) else names
                 object.__setattr__(self, role, frozenset(map(canonical, names)))
         require(self.batch_size >= 1, f"batch_size must be at least 1, not {self.batch_size}")
+        require(self.format in (None, *FORMATS), f"unknown format {self.format!r}; use {', '.join(FORMATS)}")
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -47,11 +50,18 @@ class ReadOptions:
     def keeps(self, name: str) -> bool:
         """Whether the column with this name is read."""
         name = canonical(name)
-        if name in self.ignore:
+        if within(name, self.ignore):
             return False
-        if self.columns is None or name in self.columns:
+        if self.columns is None or within(name, self.columns):
             return True
         return any(kept.startswith(f"{name}.") for kept in self.columns)
+
+
+def within(name: str, scopes: Collection[str]) -> bool:
+    """Whether the canonical name is one of the scopes, or a part of one as "a.b" is of "a"."""
+    while name not in scopes and "." in name:
+        name = name.rpartition(".")[0]
+    return name in scopes
 
 
 class Reject(NamedTuple):
@@ -71,6 +81,7 @@ class Chunk(NamedTuple):
     locate: Callable[[int], tuple[str, int]]  # a row of `batch` -> its file and line
     position: Position  # reopening the source with it goes on exactly after this chunk
     progress: float | None  # the share of the source read so far, where its size is known
+    notes: Sequence[str] = ()  # warnings for the user, such as a title that was skipped
 
 
 class Source(Protocol):

@@ -1,0 +1,119 @@
+"""Blocks of CSV as batches. Arrow splits the cells, as text, and `Kinds` gives them their types."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from streamml.core.arrays import Array
+from streamml.core.arrow import has_value
+from streamml.core.errors import InputError
+from streamml.core.names import canonical
+from streamml.sources.decoding import Decoded, as_text, batch_of, count_lines, set_aside
+from streamml.sources.dialect import Dialect
+from streamml.sources.kinds import Kinds
+from streamml.sources.protocol import ReadOptions, Reject
+from streamml.sources.records import group_records, leaves_quote_open
+
+Ragged = dict[int, int]  # a record's index -> its number of cells
+
+
+class CsvDecoder:
+    def __init__(self, dialect: Dialect, options: ReadOptions, kinds: Kinds) -> None:
+        self.dialect, self._kinds = dialect, kinds
+        self._names = [name or f"column {place + 1}" for place, name in enumerate(dialect.names)]
+        self._unnamed = set(self._names) - set(dialect.names)
+        self._kept = [name for name in self._names if options.keeps(name)]
+        for name, count in Counter(map(canonical, self._kept)).items():
+            if count > 1:
+                raise InputError(f"two columns are named {name!r} (letter case aside); rename or ignore them")
+        self._as_text = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(self._names, pa.string()),
+            include_columns=self._kept or self._names[:1],
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,  # the whole block has been checked
+        )
+
+    def decode(self, text: bytes, file: str, first_line: int, final: bool) -> tuple[Decoded, int, int]:
+        """The rows, the number of lines that they took, and the number of bytes left for the next block."""
+        n_lines = count_lines(text)
+        if self._looks_simple(text):
+            cells, ragged = self._split(text)
+            if cells.num_rows + len(ragged) == n_lines:  # each line is a record
+                lines = functools.cache(text.splitlines)
+                places = np.arange(first_line, first_line + n_lines)
+                return (
+                    self._rows(cells, ragged, places, file, lambda at: lines()[at - first_line]),
+                    n_lines,
+                    0,
+                )
+        texts, unclosed, n_lines, rest = group_records(text, self.dialect, final)
+        places = np.fromiter(texts, np.int64) + first_line
+        rows = self._rows(
+            *self._split(b"".join(texts.values())), places, file, lambda at: texts[at - first_line]
+        )
+        reason = "a quote opens and is not closed"
+        strays = [Reject(file, first_line + at, reason, as_text(line)) for at, line in unclosed.items()]
+        return rows._replace(rejects=sorted(rows.rejects + strays)), n_lines, rest
+
+    def _looks_simple(self, text: bytes) -> bool:
+        if b'"' not in text:
+            return True
+        last_lines = text[text.rfind(b"\n", 0, -1) + 1 :].splitlines()
+        return not self.dialect.padded and not leaves_quote_open(last_lines[-1], self.dialect)
+
+    def _split(self, text: bytes) -> tuple[pa.Table, Ragged]:
+        ragged: Ragged = {}
+
+        def note(row: pyarrow.csv.InvalidRow) -> str:
+            ragged[row.number - 1] = row.actual_columns
+            return "skip"
+
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(text) + 1, column_names=self._names
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.dialect.separator, newlines_in_values=True, invalid_row_handler=note
+        )
+        return pyarrow.csv.read_csv(pa.BufferReader(text or b"\n"), reading, parsing, self._as_text), ragged
+
+    def _rows(
+        self, cells: pa.Table, ragged: Ragged, lines: Array, file: str, record: Callable[[int], bytes]
+    ) -> Decoded:
+        def reject(line: int, reason: str) -> Reject:
+            return Reject(file, line, reason, as_text(record(line)))
+
+        def is_blank(line: int) -> bool:
+            return not record(line).strip(b' \t\r\n"' + self.dialect.separator.encode())
+
+        rejects = [
+            reject(line, f"it has {width} field{'s' * (width != 1)}, and the header has {len(self._names)}")
+            for line, width in zip(lines[list(ragged)].tolist(), ragged.values(), strict=True)
+            if not is_blank(line)
+        ]
+        lines = np.delete(lines, list(ragged))
+        reasons: dict[int, str] = {}
+        texts = {name: _whole(column) for name, column in zip(self._kept, cells.columns, strict=False)}
+        columns = self._kinds.convert(texts, reasons)
+        for name in self._unnamed & set(columns):
+            if pa.types.is_null(columns[name].type):  # a trailing separator
+                del columns[name]
+        blank = []
+        if all(column.null_count for column in columns.values()):
+            filled = functools.reduce(
+                np.logical_or, map(has_value, columns.values()), np.zeros(len(lines), bool)
+            )
+            blank = [row for row in np.flatnonzero(~filled).tolist() if is_blank(lines[row])]
+        return set_aside(Decoded(batch_of(columns, len(lines)), lines, rejects), reasons, reject, blank)
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return (
+        column.chunk(0)
+        if column.num_chunks == 1
+        else pa.concat_arrays([pa.nulls(0, pa.string()), *column.chunks])
+    )

@@ -1,0 +1,116 @@
+"""Telling from a column's first values what kind of column it is."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from streamml.core.errors import InputError, require
+from streamml.sources import casting, spellings
+
+SAMPLE_SIZE = 1000
+NUMBER, TEXT, BOOLEAN, LABEL, TIME = "number", "text", "boolean", "label", "time"  # TIME may add ":FORMAT"
+
+Sample = Counter[str]
+_NUMBER_LIKE = re.compile(r"[-+(\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?|[-+]?inf\w*", re.I)
+_CODE = re.compile(r"0\d+|-?\d{16,}")  # as a number it would lose its zeros or its last digits
+_WITH_UNIT = re.compile(r"[$€£¥]\s?-?\d[\d.,]*|-?\d[\d.,]*(?:\s?[%$€£¥]|\s[^\W\d]{1,4})")
+_DATE_LIKE = re.compile(r"(?:\d{1,4}[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9} \d\d?, )\d.{0,30}|\d{8}T.{2,20}")
+
+
+def sample_of(texts: pa.Array) -> Sample:
+    present = casting.without_gaps(texts).drop_null().slice(0, SAMPLE_SIZE)
+    return Counter(text for text in present.to_pylist() if not spellings.is_absent(text))
+
+
+def decimal_mark(samples: Iterable[Sample]) -> str | None:
+    """The mark that most of the numeric columns show. "1,234" shows neither."""
+    votes: Counter[str] = Counter()
+    for sample in samples:
+        marked = [text for text in sample if "," in text or "." in text]
+        if marked and 2 * _numbers_in(sample).total() > sample.total():
+            for text in marked:
+                marks = [mark for mark in ".," if spellings.is_number(text, mark)]
+                if len(marks) == 1 and (marks == ["."] or "," in text):
+                    votes[marks[0]] += 1
+    return max(sorted(votes, reverse=True), key=votes.__getitem__, default=None)
+
+
+def column_kind(name: str, sample: Sample, notes: list[str], quoted: bool = False) -> str:
+    """`quoted` says that the format itself marks the values as strings, so digits alone are codes."""
+    truths = Counter({text: count for text, count in sample.items() if spellings.is_truth(text)})
+    if truths and _prevails(truths + Counter({digit: sample[digit] for digit in "01"}), sample):
+        return BOOLEAN
+    numbers = _numbers_in(sample)
+    whole = all(text.lstrip("-").isdigit() for text in numbers)
+    if _prevails(numbers, sample) and not (whole and (quoted or any(map(_CODE.fullmatch, numbers)))):
+        return NUMBER
+    formats = _date_formats(sample)
+    if len(formats) == 1:
+        return f"{TIME}:{formats[0]}"
+    if formats:
+        notes.append(f"{_ambiguous(name, sample)}, so they are read as categories; write them as 2024-01-31")
+    elif 2 * (numbers.total() + _matching(_WITH_UNIT, sample).total()) > sample.total():
+        odd = next((text for text in sample if text not in numbers or _CODE.fullmatch(text)), None)
+        cause = "they are in quotes" if odd is None else f"it holds {odd!r:.40}"
+        notes.append(f"column {name!r} looks numeric, but is read as categories because {cause}")
+    return TEXT
+
+
+def time_kind(name: str, sample: Sample) -> str:
+    """The kind of a column that is known to hold times."""
+    if 2 * _numbers_in(sample).total() > sample.total():
+        return NUMBER
+    formats = _date_formats(sample, by_majority=True)
+    remedy = 'give a --date-format such as "%d/%m/%Y", or write them as 2024-01-31 09:30'
+    if not formats:
+        first = next(iter(sample))
+        raise InputError(f"column {name!r} holds {first!r:.60}, which is no known form of time; {remedy}")
+    require(len(formats) == 1, f"{_ambiguous(name, sample)}; {remedy}")
+    return f"{TIME}:{formats[0]}"
+
+
+def _prevails(fitting: Sample, sample: Sample) -> bool:
+    """Whether the other values are slips in such a column, and not a sign of codes or words."""
+    others = sample - fitting
+    rare = others.total() <= max(sample.total() / 20, min(3, fitting.total() / 3))
+    markers = len(others) <= 2 and len(fitting) >= 20  # such as "unknown", however often
+    return markers or (rare and len(others) <= len(fitting))
+
+
+def _matching(pattern: re.Pattern[str], sample: Sample) -> Sample:
+    return Counter(
+        {text: count for text, count in sample.items() if len(text) < 400 and pattern.fullmatch(text)}
+    )
+
+
+def _numbers_in(sample: Sample) -> Sample:
+    """Accountants' (12) and 12- count too: their rows are then set aside, and do not make categories."""
+    numbers = _matching(_NUMBER_LIKE, sample)
+    for text in list(numbers):
+        bare = text.strip("()").removesuffix("-")
+        if not (spellings.is_number(bare, ".") or (spellings.is_number(bare, ",") and "," in bare)):
+            del numbers[text]
+    return numbers
+
+
+def _date_formats(sample: Sample, by_majority: bool = False) -> list[str]:
+    """The formats that fit best, if any fits; "" is ISO 8601."""
+    dates = _matching(_DATE_LIKE, sample)
+    if 2 * dates.total() < sample.total():
+        return []
+    fits = {}
+    for form in ("", *spellings.DATE_FORMATS):
+        if any(spellings.is_time(text, form) for text in list(dates)[:5]):
+            fitting = Counter({text: count for text, count in dates.items() if spellings.is_time(text, form)})
+            if _prevails(fitting, sample) or (by_majority and 2 * fitting.total() >= sample.total()):
+                if not form:
+                    return [""]
+                fits[form] = len(fitting)
+    best = [form for form in fits if fits[form] == max(fits.values())]
+    return best[:1] if best and "%m" not in best[0] else best  # "May" is both a short name and a full one
+
+
+def _ambiguous(name: str, sample: Sample) -> str:
+    return f"the dates in column {name!r}, such as {next(iter(sample))!r}, could be day-first or month-first"
