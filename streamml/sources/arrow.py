@@ -68,11 +68,12 @@ def numbered(
     are compared instead.
     """
     skip, row, first = cursor["row"] if cursor else 0, 0, 0
-    schema, kept = None, []
+    schema, kept, skipped = None, [], []
     for batch, progress in batches:
         if schema is None or batch.schema != schema:
             schema = batch.schema
             kept = [at for at, name in enumerate(schema.names) if is_kept(name, options)]
+            skipped = [name for name in schema.names if not options.keeps(name)]
             check_schema(pa.schema([schema.field(at) for at in kept]))
         batch, start, row = batch.select(kept), row, row + batch.num_rows
         if checked and not start and row:
@@ -84,14 +85,17 @@ def numbered(
             checksum = _checksum(part, part.num_rows - 1, first) if checked and row else 0
             end = start + at + part.num_rows
             share = progress and progress * end / max(row, 1)
-            yield row_chunk(name, part, start + at, {"row": end, "checksum": checksum}, share)
+            yield row_chunk(name, part, start + at, {"row": end, "checksum": checksum}, share, skipped)
     require(row >= skip, CHANGED)
 
 
 def row_chunk(
-    name: str, batch: pa.RecordBatch, start: int, cursor: Position, progress: float | None
+    name: str, batch: pa.RecordBatch, start: int, cursor: Position, progress: float | None, skipped: list[str]
 ) -> Chunk:
-    return Chunk(batch, [], functools.partial(_locate, name, start), {"cursor": cursor}, progress)
+    """A chunk of a format without lines, whose first row has `start` rows before it."""
+    return Chunk(
+        batch, [], functools.partial(_locate, name, start), {"cursor": cursor}, progress, (), skipped
+    )
 
 
 def is_kept(name: str, options: ReadOptions) -> bool:

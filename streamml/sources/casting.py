@@ -62,6 +62,8 @@ def to_numbers(texts: pa.Array, decimal: str | None) -> Cast:
         points = pc.replace_substring(pc.replace_substring(texts, ".", ";"), ",", ".")
     if (numbers := _cast(points, [pa.float64()])) is not None:
         return numbers, {}
+    if (truths := _cast(texts, [pa.bool_()])) is not None:
+        return truths.cast(pa.float64()), {}
     plain = pc.and_kleene(pc.match_substring_regex(points, f"^{spellings.PLAIN_NUMBER}$"), points.is_valid())
     values = to_numpy(_only(points, plain).cast(pa.float64()), np.float64).copy()
     return _one_by_one(texts, read, values, np.flatnonzero(has_value(texts) & ~to_flags(plain)))

@@ -27,6 +27,7 @@ class CsvDecoder:
         self._names = [name or f"column {place + 1}" for place, name in enumerate(dialect.names)]
         self._unnamed = set(self._names) - set(dialect.names)
         self._kept = [name for name in self._names if options.keeps(name)]
+        self.skipped = [name for name in self._names if not options.keeps(name)]
         for name, count in Counter(map(canonical, self._kept)).items():
             if count > 1:
                 raise InputError(f"two columns are named {name!r} (letter case aside); rename or ignore them")

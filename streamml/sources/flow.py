@@ -5,7 +5,7 @@ import contextlib
 import queue
 import threading
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import accumulate
 
 import pyarrow as pa
@@ -83,8 +83,11 @@ def idle_chunk(position: Position) -> Chunk:
 class ReadAhead:
     """A source that decodes a few chunks ahead. Arrow does so without the GIL, beside the learning."""
 
-    def __init__(self, chunks: Generator[Chunk], stop: threading.Event, live: bool, start: Position) -> None:
-        self._stop, self._live, self._position = stop, live, start
+    def __init__(
+        self, chunks: Generator[Chunk], stop: threading.Event, is_waiting: Callable[[], bool], start: Position
+    ) -> None:
+        """`is_waiting` says whether a silence is the source's, and not just the time that decoding takes."""
+        self._stop, self._is_waiting, self._position = stop, is_waiting, start
         self._queue: queue.Queue[Chunk | BaseException] = queue.Queue(_CHUNKS_AHEAD)
         self._thread = threading.Thread(target=_pump, args=(chunks, self._queue, stop), daemon=True)
         self._thread.start()
@@ -95,17 +98,19 @@ class ReadAhead:
         return self
 
     def __next__(self) -> Chunk:
-        if self._stop.is_set():
-            raise StopIteration
-        try:
-            item = self._queue.get(timeout=PATIENCE if self._live else None)
-        except queue.Empty:
-            return idle_chunk(self._position)
-        if isinstance(item, BaseException):
-            self.close()
-            raise item
-        self._position = item.position
-        return item
+        while not self._stop.is_set():
+            try:
+                item = self._queue.get(timeout=PATIENCE)
+            except queue.Empty:
+                if self._is_waiting():
+                    return idle_chunk(self._position)
+                continue
+            if isinstance(item, BaseException):
+                self.close()
+                raise item
+            self._position = item.position
+            return item
+        raise StopIteration
 
     def close(self) -> None:
         self._finish()

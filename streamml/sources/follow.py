@@ -34,6 +34,7 @@ class Follower:
         self._places: dict[str, Position] = position["logs"] if position else {}
         self._read_through: dict[str, tuple[File, bool]] = {}
         self._notes: list[str] = []
+        self.caught_up = False
         files = {file.name: file for source in sources for file in find_files(source, self._notes)}
         for log, place in self._places.items():
             if log in files and not rotation.find_holder(log, files[log], place):
@@ -53,6 +54,7 @@ class Follower:
                             break
             if self._notes:
                 yield idle_chunk(self._position())._replace(notes=self._take_notes())
+            self.caught_up = True
             self._stop.wait(max(_POLL_SECONDS, 2 * listing_seconds))
 
     def _files(self) -> dict[str, File]:
@@ -86,6 +88,7 @@ class Follower:
             if not rotation.can_grow(file, self._options.format) and _rest(file) < _WRITTEN_SECONDS:
                 return False
             (partitions,) = partition_values([log], self._options)
+            self.caught_up = False
             for chunk in self._reader.chunks(file, cursor, growing=not final):
                 place = rotation.place_in(file, chunk.position["cursor"])
                 renamed = file.name != log and rotated_from(file.name) != log and len(files) > 1

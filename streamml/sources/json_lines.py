@@ -32,6 +32,7 @@ class JsonDecoder:
         self._options, self.kinds = options, kinds or Kinds(options)
         self._shape = Shape()
         self._names: dict[str, str] = {}  # each spelling met -> its column, or "" if that is not read
+        self.skipped: list[str] = []
 
     def decode(self, text: bytes, file: str, first_line: int = 1) -> Iterator[Decoded]:
         """The rows of the lines in order, in one batch or several. Blank lines are skipped."""
@@ -100,6 +101,7 @@ class JsonDecoder:
             if not self._options.keeps(spelling):
                 if len(self._names) < 4 * MAX_COLUMNS:
                     self._names[spelling] = ""
+                    self.skipped.append(spelling)
                 return ""
             first = self._names.setdefault(canonical(spelling), spelling.encode(errors="replace").decode())
             self._names[spelling] = first

@@ -40,7 +40,8 @@ def open_source(sources: Any, options: ReadOptions, position: Position | None = 
 
         local = all(isinstance(source, str) and not is_uri(source) for source in sources)
         require(local, "--follow takes local files, folders and globs, a pipe or a broker")
-        return ReadAhead(Follower(sources, options, position, stop).chunks(), stop, True, position or {})
+        follower = Follower(sources, options, position, stop)
+        return ReadAhead(follower.chunks(), stop, lambda: follower.caught_up, position or {})
     items = [item for source in sources for item in _items(source, notes)]
     files = [item for item in items if isinstance(item, File)]
     piped = any(file.size is None for file in files)
@@ -49,7 +50,7 @@ def open_source(sources: Any, options: ReadOptions, position: Position | None = 
         chunks = joined(chunks, options.batch_size)
     if len(files) < len(items):  # an object may be tied to the caller's thread
         return chunks
-    return ReadAhead(chunks, stop, piped, position or {})
+    return ReadAhead(chunks, stop, lambda: piped, position or {})
 
 
 def read(

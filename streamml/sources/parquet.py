@@ -4,6 +4,7 @@ import functools
 import math
 import zlib
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -36,16 +37,17 @@ def parquet_chunks(name: str, file: Any, options: ReadOptions, cursor: Position 
     names = [field.name for field in kept] if len(kept) < len(schema) else None
     texts = {field.name for field in kept if field.type in (pa.string(), pa.large_string(), pa.binary())}
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    total, row = sum(group.num_rows for group in groups), 0
+    skipped = [field.name for field in schema if not options.keeps(field.name)]
+    starts = [0, *accumulate(group.num_rows for group in groups)]
+    total = starts[-1]
     # Through a pipe, the footer is all that a file can be known by.
     mark = zlib.crc32(repr((metadata.serialized_size, [group.total_byte_size for group in groups])).encode())
     require(not cursor or cursor["checksum"] == mark, CHANGED)
     skip = cursor["row"] if cursor else 0
     if not total:
-        yield row_chunk(name, empty_batch(pa.schema(kept)), 0, {"row": 0, "checksum": mark}, 1.0)
-    for run, n_rows in _runs(groups, options.batch_size):
-        if row + n_rows <= skip:
-            row += n_rows
+        yield row_chunk(name, empty_batch(pa.schema(kept)), 0, {"row": 0, "checksum": mark}, 1.0, skipped)
+    for run, n_rows in _runs(groups, options):
+        if (row := starts[run[0]]) + n_rows <= skip:
             continue
         row_bytes = 8 * len(kept) + sum(groups[index].total_byte_size for index in run) / n_rows
         size = max(1, min(options.batch_size, int(BATCH_BYTES / max(row_bytes, 1))))
@@ -58,18 +60,22 @@ def parquet_chunks(name: str, file: Any, options: ReadOptions, cursor: Position 
             start, row = row, row + batch.num_rows
             if row > skip:
                 rest = batch.slice(skip - start) if skip > start else batch
-                yield row_chunk(name, rest, max(start, skip), {"row": row, "checksum": mark}, row / total)
+                yield row_chunk(
+                    name, rest, max(start, skip), {"row": row, "checksum": mark}, row / total, skipped
+                )
 
 
-def _runs(groups: list[Any], batch_size: int) -> Iterator[tuple[list[int], int]]:
-    """Small row groups together, as Arrow then fills one batch from several."""
-    run, n_rows = [], 0
-    for index, group in enumerate(groups):
-        if n_rows and n_rows + group.num_rows > batch_size:
+def _runs(groups: list[Any], options: ReadOptions) -> Iterator[tuple[list[int], int]]:
+    """Small neighbouring row groups together, as Arrow then fills one batch from several."""
+    run: list[int] = []
+    n_rows, (first, step) = 0, options.share
+    for index in range(first, len(groups), step):
+        if n_rows and (step > 1 or n_rows + groups[index].num_rows > options.batch_size):
             yield run, n_rows
             run, n_rows = [], 0
-        run.append(index)
-        n_rows += group.num_rows
+        if groups[index].num_rows:
+            run.append(index)
+            n_rows += groups[index].num_rows
     if n_rows:
         yield run, n_rows
 

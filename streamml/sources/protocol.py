@@ -33,6 +33,7 @@ class ReadOptions:
     batch_size: int = 65_536  # the most rows in a chunk
     format: str | None = None  # csv, tsv, jsonl, parquet or arrow; by default the name or content tells
     date_format: str | None = None  # strptime's spelling of the `times` columns, such as "%d/%m/%Y"
+    share: tuple[int, int] = (0, 1)  # (i, n): only every nth row group of a Parquet file, from the ith
 
     def __post_init__(self) -> None:
         for role in ("columns", "ignore", "text", "times", "numbers", "labels"):
@@ -82,6 +83,7 @@ class Chunk(NamedTuple):
     position: Position  # reopening the source with it goes on exactly after this chunk
     progress: float | None  # the share of the source read so far, where its size is known
     notes: Sequence[str] = ()  # warnings for the user, such as a title that was skipped
+    skipped: Sequence[str] = ()  # the columns that the options left out
 
 
 class Source(Protocol):

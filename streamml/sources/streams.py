@@ -150,7 +150,7 @@ def naming(name: str) -> Iterator[None]:
         if number := getattr(error, "errno", None):
             raise InputError(f"cannot read {name}: {os.strerror(number)}") from error
         detail = " ".join("".join(c if c.isprintable() else " " for c in str(error)[:200]).split())
-        if "ncrypt" in detail:
+        if re.search("(?i)(en|de)crypt", detail):
             raise InputError(f"cannot read {name}: it is encrypted Parquet; decrypt it first") from error
         cause = "it is damaged, cut short or in a form that Arrow does not read"
         raise InputError(f"cannot read {name}: {cause} ({detail}); copy or write it again") from error

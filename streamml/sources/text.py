@@ -68,7 +68,8 @@ class TextReader:
         locate = functools.partial(_locate, name, rows.lines)
         position = {"cursor": cursor, "memory": memory}
         notes = [f"{name}: {note}" for note in self._kinds.take_notes()]
-        return Chunk(rows.batch, rows.rejects, locate, position, None, notes)
+        skipped = [*self._json.skipped, *(self._csv.skipped if self._csv else ())]
+        return Chunk(rows.batch, rows.rejects, locate, position, None, notes, skipped)
 
     def _layout(self, text: bytes, form: str | None) -> tuple[Any, bytes]:
         """The layout, and the lines above the first row."""
