@@ -13,9 +13,13 @@ from river import metrics as river_metrics
 from river import utils as river_utils
 
 from streamml.base import labels
+from streamml.base.accumulator import PACK, QUEUE_BYTES
 from streamml.base.cross_table import CrossTable
 from streamml.core.arrays import Array
 from streamml.metrics.base import ClassifierMetric, MeanMetric, class_table
+
+_EXACT_TYPES = (bool, int)
+_HIT, _MISS = PACK[2](1.0, 1.0), PACK[2](0.0, 1.0)
 
 
 class LabelMetric(ClassifierMetric, river_metrics.base.MultiClassMetric):
@@ -54,8 +58,10 @@ class Accuracy(LabelMetric, MeanMetric):
     """
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
-        if type(y_true) is type(y_pred) in (bool, int) and w == 1.0 and self.pos_val is None:
-            self._put((y_true == y_pred, 1.0))
+        if type(y_true) is type(y_pred) in _EXACT_TYPES and w == 1.0 and self.pos_val is None:
+            self._queue += _HIT if y_true == y_pred else _MISS
+            if len(self._queue) >= QUEUE_BYTES:
+                self._drain()
         else:
             super().update(y_true, y_pred, w)
 

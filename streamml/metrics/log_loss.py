@@ -7,6 +7,7 @@ import numpy as np
 from river import metrics as river_metrics
 
 from streamml.base import labels
+from streamml.base.accumulator import PACK, QUEUE_BYTES
 from streamml.core.arrays import Array
 from streamml.core.errors import BadRowsError, InputError
 from streamml.metrics import means
@@ -27,6 +28,15 @@ class LogLoss(ClassifierMetric, MeanMetric, river_metrics.base.ClassificationMet
     _fmt = ".6f"
     bigger_is_better = False
     requires_labels = False
+
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        usual = type(y_true) is bool and type(y_pred) is float and w == 1.0 and self.pos_val is None
+        if usual and 0.0 <= y_pred <= 1.0:
+            self._queue += PACK[2](y_pred if y_true else 1.0 - y_pred, 1.0)
+            if len(self._queue) >= QUEUE_BYTES:
+                self._drain()
+        else:
+            super().update(y_true, y_pred, w)
 
     def _record(self, y_true: Any, y_pred: Any, w: float) -> tuple[float, ...]:
         if not isinstance(y_pred, dict) or _is_binary(y_pred):

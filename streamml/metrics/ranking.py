@@ -5,6 +5,7 @@ from typing import Any
 from river import base as river_base
 from river import metrics as river_metrics
 
+from streamml.base.accumulator import PACK, QUEUE_BYTES
 from streamml.base.labels import MAX_MAGNITUDE
 from streamml.core.arrays import Array
 from streamml.core.state import Part
@@ -29,9 +30,13 @@ class RankingMetric(ClassifierMetric, river_metrics.base.ClassificationMetric):
         return detector or isinstance(model, river_base.AnomalyFilter) or super().works_with(model)
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        if type(y_pred) is dict and self.pos_val is None:
+            y_pred = y_pred.get(True, y_pred)
         usual = type(y_true) is bool and type(y_pred) is float and w == 1.0 and self.pos_val is None
         if usual and abs(y_pred) <= MAX_MAGNITUDE:
-            self._put((y_true, y_pred, 1.0))
+            self._queue += PACK[3](y_true, y_pred, 1.0)
+            if len(self._queue) >= QUEUE_BYTES:
+                self._drain()
         else:
             super().update(y_true, y_pred, w)
 
