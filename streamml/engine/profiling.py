@@ -65,7 +65,7 @@ def profile(sources: Any, label: str, **settings: Any) -> Profile:
     >>> [(column.name, round(column.effect_size, 2)) for column in profile(table, "pet").columns]
     [('kg', 0.99), ('tag', 0.0)]
     """
-    require("report" not in settings, "from Python, write the page with streamml.report.write_profile")
+    require("report" not in settings, "from Python, use streamml.report.profile_page.write_profile")
     return run_profile(Job.of({"sources": sources, "label": label, **settings}), Watcher())
 
 

@@ -54,6 +54,8 @@ class SelectKBest(Selector):
         super().__init__(_test_of(similarity), sparse, features)
         self.similarity = None if similarity is None else similarity.clone()
         self.k = int(k)
+        if self._test == kernel.COUNTS:
+            self._smallest_number = 0.0
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -101,7 +103,8 @@ class SelectKBest(Selector):
     def selected(self) -> list[str]:
         """The names of the features that are kept, best first."""
         with self._lock:
-            return list(self._ranked(np.where(self._kept()[:-1], self._ranks(), np.nan), self._ranks()))
+            places = np.flatnonzero(self._kept()[:-1])
+            return [self._names[at] for at in places[np.argsort(-self._ranks()[places], kind="stable")]]
 
     def _ranked(self, by: Array, values: Array) -> dict[str, Any]:
         order = np.argsort(-by, kind="stable")[: np.count_nonzero(~np.isnan(by))]

@@ -1,6 +1,7 @@
 """Readable names for the features that a table has just met."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,31 +23,53 @@ def table_keys(rows: Rows) -> Array:
     return rows.keys[:end] + IS_NUMBER * (rows.kinds[:end] == NUMBER).astype(np.int64)
 
 
+def names_in_row(encoder: Encoder, x: Mapping[Any, Any], keys: Array) -> list[str]:
+    """The names for these of a table's keys, which came in this row."""
+    names = encoder.feature_names(x)
+    return [names.get(key % IS_NUMBER) or _nameless(key) for key in keys.tolist()]
+
+
+def _nameless(key: int) -> str:
+    """Only the exact pair of values in a cross of two numbers has no name."""
+    return f"#{key % IS_NUMBER:08x}"
+
+
 def new_names(encoder: Encoder, table: FeatureTable, n_named: int, batches: Sequence[Batch]) -> list[str]:
     """The names of the features from place `n_named` on, which came in these batches."""
-    names = [f"#{key % IS_NUMBER:08x}" for key in table.keys[n_named : table.size].tolist()]
+    names = [""] * (table.size - n_named)
     unnamed = np.arange(table.size + 1) >= n_named
     unnamed[-1] = False  # place -1
-    for batch in batches:
+    # New columns nearly always show in the first row, which spares encoding the rest again.
+    for batch in [_one_row(batches[0], 0), *batches]:
         for find in (_from_strings, _from_rows):
             if not unnamed.any():
                 return names
             for place, name in find(encoder, table, batch, unnamed):
                 names[place - n_named], unnamed[place] = name, False
-    return names
+    keys = table.keys[n_named : table.size].tolist()
+    return [name or _nameless(key) for name, key in zip(names, keys, strict=True)]
+
+
+def _one_row(batch: Batch, row: int) -> list[Mapping[Any, Any]]:
+    if isinstance(batch, Matrix):
+        return [dict(zip(batch.names, batch.values[row].tolist(), strict=True))]
+    return as_dicts(batch[row : row + 1])
 
 
 def _firsts(places: Array, unnamed: Array) -> Array:
-    """Where each unnamed place first occurs."""
-    wanted = np.flatnonzero(unnamed[places])
-    return wanted[np.unique(places[wanted], return_index=True)[1]]
+    """Where each unnamed place first occurs, in order."""
+    wanted, firsts = np.flatnonzero(unnamed[places]), np.full(len(unnamed), len(places))
+    np.minimum.at(firsts, places[wanted], wanted)
+    return np.sort(firsts[firsts < len(places)])
 
 
 def _from_strings(
     encoder: Encoder, table: FeatureTable, batch: Batch, unnamed: Array
 ) -> Iterator[tuple[int, str]]:
     """Most new features are words and categories of string columns, which need no dict a row."""
-    for given, array in zip(batch.schema.names, batch.columns, strict=True) if _is_arrow(batch) else ():
+    if isinstance(batch, list | Matrix):
+        return
+    for given, array in zip(batch.schema.names, batch.columns, strict=True):
         column = encoder._columns[given]
         kind = encoder.kinds.get(column.name)
         values = array.dictionary if isinstance(array, pa.DictionaryArray) else array
@@ -58,8 +81,9 @@ def _from_strings(
         hash_strings(data, offsets, column.key, keys)
         places = np.where(np.isnan(keys), -1, table.places(np.nan_to_num(keys)))
         at, prefix = _firsts(places, unnamed), column.name + (":" if kind == "text" else "=")
-        for place, start, end in np.column_stack([places[at], offsets[at], offsets[at + 1]]).tolist():
-            yield place, prefix + str(data.data[start:end], "utf-8", "replace")
+        letters, spans = data.data, (places[at].tolist(), offsets[at].tolist(), offsets[at + 1].tolist())
+        for place, start, end in zip(*spans, strict=True):
+            yield place, prefix + str(letters[start:end], "utf-8", "replace")
 
 
 def _from_rows(
@@ -67,15 +91,11 @@ def _from_rows(
 ) -> Iterator[tuple[int, str]]:
     rows = encoder.rows(batch)[0]
     places = table.places(table_keys(rows))
-    entries = np.sort(_firsts(places, unnamed))
+    entries = _firsts(places, unnamed)
     owners = np.searchsorted(rows.starts, entries, "right") - 1
-    batch, last, names = batch.to_arrow() if isinstance(batch, Matrix) else batch, -1, {}
+    last, names = -1, {}
     for row, key, place in np.column_stack([owners, rows.keys[entries], places[entries]]).tolist():
         if row != last:
-            last, names = row, encoder.feature_names(as_dicts(batch[row : row + 1])[0])
+            last, names = row, encoder.feature_names(_one_row(batch, row)[0])
         if key in names:
             yield place, names[key]
-
-
-def _is_arrow(batch: Batch) -> bool:
-    return isinstance(batch, pa.RecordBatch)

@@ -17,18 +17,19 @@ from streamml.core.errors import require
 from streamml.core.state import Part
 from streamml.feature_selection import kernel
 from streamml.feature_selection.kernel import IS_NUMBER, LABEL, PRODUCTS
-from streamml.feature_selection.naming import new_names, table_keys
+from streamml.feature_selection.naming import names_in_row, new_names, table_keys
 from streamml.features.batches import Batch, Matrix, blocks, count_rows
 from streamml.features.rows import Rows
 from streamml.features.settings import Features
 from streamml.stats import moments
 from streamml.stats.counts import column_names
+from streamml.stats.dense import Dense, TakesDense
 from streamml.stats.feature_table import FeatureTable, signed_copies
 
 MAX_OUTPUT_CELLS = 1 << 28
 
 
-class Selector(Model, river_base.Transformer):
+class Selector(TakesDense, river_base.Transformer):
     """A feature is a number, a category ("site=news") or a word ("body:free").
 
     A number keeps its own key on the way out. A category comes out as 1 and a word as its count.
@@ -79,7 +80,7 @@ class Selector(Model, river_base.Transformer):
         with self._lock:
             kept, found = self._kept(), []
             for span, encoded in self._encode_blocks(batches):
-                rows = encoded.data
+                rows = encoded.data.take() if isinstance(encoded.data, Dense) else encoded.data
                 keys = table_keys(rows)
                 entries = np.flatnonzero(kept[self._table.places(keys)])
                 owners = span.start + np.searchsorted(rows.starts, entries, "right") - 1
@@ -95,11 +96,23 @@ class Selector(Model, river_base.Transformer):
         values = self._spread_out(np.array(list(columns), np.int64), sum(map(count_rows, batches)), found)
         return frame_like(X, list(columns.values()), values)
 
-    def run(self, data: Data, events: Events) -> Array:
+    def run(self, data: Data | Dense, events: Events) -> Array:
         """Learn each row in turn. There are no predictions."""
-        assert isinstance(data, Rows)
-        self._count(data, np.require(events.y, np.float64, "CW"), np.require(events.w, np.float64, "CW"))
-        return np.empty((len(events.y), 0))
+        y, w = np.require(events.y, np.float64, "CW"), np.require(events.w, np.float64, "CW")
+        if not isinstance(data, Dense):
+            self._count(data, y, w)
+        elif self._test in (kernel.REGRESSION, kernel.CONTINGENCY):
+            self._count(data.take(), y, w)
+        else:
+            table, keys, self._choice = self._table, data.keys.astype(np.int64) + IS_NUMBER, None
+            data.learn(
+                y,
+                w,
+                lambda: (table.cells, table.places(keys)) if table.free >= len(keys) else None,
+                lambda y, w, _: moments.add_to_groups(self._totals, y, y, w),
+                self._count,
+            )
+        return np.empty((len(y), 0))
 
     def _run_one(
         self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
@@ -124,15 +137,14 @@ class Selector(Model, river_base.Transformer):
 
     def _count_one(self, x: Mapping[Any, Any], y: float, w: float) -> None:
         self._learn_one(x, y, w)
-        self._name_new([[x]])
+        if len(self._names) < self._table.size:
+            keys = self._table.keys[len(self._names) : self._table.size]
+            self._names += names_in_row(self._encoder, x, keys)
 
     def _count_many(self, X: Any, y: Array | None, w: Any) -> None:
         self._learn_many(X, y, w)
-        self._name_new(blocks(X))
-
-    def _name_new(self, batches: Sequence[Batch]) -> None:
         if len(self._names) < self._table.size:
-            self._names += new_names(self._encoder, self._table, len(self._names), batches)
+            self._names += new_names(self._encoder, self._table, len(self._names), blocks(X))
 
     def _make_room(self, n_entries: int, n_classes: int) -> None:
         self._totals = widened(self._totals, n_classes)

@@ -95,6 +95,8 @@ class ClassifierMetric(Metric):
         return meaning
 
     def _meanings_of(self, column: Any) -> Array:
+        if type(column) is np.ndarray and column.dtype == bool and column.ndim == 1 and self.pos_val is None:
+            return column
         meanings, seen = self._binary.read(column)
         self._binary.remember(seen)
         return meanings

@@ -68,9 +68,12 @@ class ScoreHistogram(Stateful):
         kept = _needed_edges(exact)
         if coarsen and kept.sum() > CELLS:
             kept = _even_edges(exact)
-        self._edges = exact.edges[kept]
-        self._counts = np.ascontiguousarray(np.diff(exact.below[:, kept], prepend=0.0))
-        self._slack = np.ascontiguousarray((exact.most - exact.least)[:, kept] / 2)
+        edges, least, most = (part.compress(kept, axis=-1) for part in (exact.edges, exact.least, exact.most))
+        self._edges, self._counts, self._slack = (
+            edges,
+            np.diff((least + most) / 2, prepend=0.0),
+            (most - least) / 2,
+        )
         self._spill[:] = self._n_spilled = 0
 
     def _restored(self) -> None:
@@ -88,8 +91,12 @@ def _exact(y: Array, scores: Array, w: Array) -> Distribution:
 
 def _combine(first: Distribution, second: Distribution, sign: int) -> Distribution:
     """The sum or the difference of two distributions, on the edges of both."""
-    edges = np.unique(np.concatenate([first.edges, second.edges]))
-    (least, most), (other_least, other_most) = _bounds(first, edges), _bounds(second, edges)[::sign]
+    both = np.concatenate([first.edges, second.edges])
+    order = both.argsort(kind="stable")  # merges two sorted runs in one pass
+    lasts = np.flatnonzero(np.diff(both.take(order), append=np.inf))
+    edges, of_first = both.take(order.take(lasts)), np.cumsum(order < len(first.edges)).take(lasts)
+    least, most = _bounds(first, edges, of_first)
+    other_least, other_most = _bounds(second, edges, lasts + 1 - of_first)[::sign]
     least, most = least + sign * other_least, most + sign * other_most
     # The weight below a score can only grow with the score, which narrows what subtracting has widened.
     least = np.maximum.accumulate(np.clip(least, 0, np.maximum(most[:, -1:], 0)), axis=1)
@@ -97,11 +104,11 @@ def _combine(first: Distribution, second: Distribution, sign: int) -> Distributi
     return Distribution(edges, least, most, first.rows)
 
 
-def _bounds(known: Distribution, edges: Array) -> tuple[Array, Array]:
-    """The least and the most weight that can lie below each of other edges."""
+def _bounds(known: Distribution, edges: Array, n_passed: Array) -> tuple[Array, Array]:
+    """The least and the most weight below each of other edges, given how many known ones are not above it."""
     if not len(known.edges):
         return np.zeros((2, len(edges))), np.zeros((2, len(edges)))
-    before = np.maximum(np.searchsorted(known.edges, edges, "right") - 1, 0)
+    before = np.maximum(n_passed - 1, 0)
     after = np.minimum(before + (known.edges[before] < edges), len(known.edges) - 1)
     return known.least.take(before, axis=1), known.most.take(after, axis=1)
 

@@ -20,12 +20,13 @@ from streamml.features.rows import Rows, empty_rows
 from streamml.naive_bayes import kernel
 from streamml.optim.settings import within
 from streamml.stats import moments
+from streamml.stats.dense import Dense, TakesDense
 from streamml.stats.feature_table import FeatureTable, signed_copies
 
 _write_event = struct.Struct("4d").pack_into
 
 
-class NaiveBayes(Model):
+class NaiveBayes(TakesDense):
     """`P(class | x)` is proportional to `P(class)` times each feature's `P(x_j | class)`.
 
     Subclasses call `_configure` once.
@@ -42,10 +43,14 @@ class NaiveBayes(Model):
         self._moments = FeatureTable(4, 1 << self.features.bits)
         self._single: tuple[Callable[..., int], Any, Any] | None = None
 
-    def run(self, data: Data, events: Events) -> Array:
-        assert isinstance(data, Rows)
+    def run(self, data: Data | Dense, events: Events) -> Array:
         with self._lock:
-            answers = self._carry_out(data, events.rows, events.actions, self._class_codes(events), events.w)
+            y = self._class_codes(events)
+            if isinstance(data, Dense) and not (events.actions & PREDICT).any():
+                self._learn_dense(data, y, events.w * (events.actions == LEARN))
+                return self._answered(np.zeros((len(y), self._n_classes())))
+            rows = data.take() if isinstance(data, Dense) else data
+            answers = self._carry_out(rows, events.rows, events.actions, y, events.w)
         return np.ascontiguousarray(self._answered(answers))
 
     def explain_one(self, x: Mapping[Any, Any]) -> dict[str, float]:
@@ -99,6 +104,21 @@ class NaiveBayes(Model):
             self._make_room(int(n_entries), max(int(label) + 1, len(self._totals)))
             events[done, kernel.ACTION] = LEARN | kernel.ROOM_MADE
         return answers
+
+    def _learn_dense(self, data: Dense, y: Array, w: Array) -> None:
+        def find_cells() -> tuple[Array, Array] | None:
+            table = self._counts if self._plan[0] == kernel.COUNTS else self._moments
+            fits = min(self._counts.free, self._moments.free) >= len(data.keys)
+            return (table.cells, table.places(data.keys)) if fits else None
+
+        def add_totals(y: Array, w: Array, sums: Array) -> None:
+            np.add.at(self._totals[:, kernel.CLASS_WEIGHT], y.astype(np.intp), w)
+            np.add.at(self._totals[:, kernel.CLASS_COUNT], y.astype(np.intp), sums * w)
+
+        def learn_rows(rows: Rows, y: Array, w: Array) -> None:
+            self._carry_out(rows, np.arange(len(y)), np.full(len(y), LEARN), y, w)
+
+        data.learn(y, w, find_cells, add_totals, learn_rows)
 
     def _make_room(self, n_entries: int, n_classes: int) -> None:
         self._totals = widened(self._totals, n_classes)

@@ -26,6 +26,8 @@ class MultinomialNB(MulticlassNB):
     'sport'
     """
 
+    _smallest_number = 0.0
+
     def __init__(self, alpha: float = 1.0, features: Features | None = None) -> None:
         super().__init__(features)
         self.alpha = alpha

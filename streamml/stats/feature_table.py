@@ -40,6 +40,10 @@ class FeatureTable(Stateful):
     def size(self) -> int:
         return int(self.slots[-1])
 
+    @property
+    def free(self) -> int:
+        return len(self.keys) - self.size
+
     def make_room(self, n_new: int, n_classes: int) -> Array | None:
         """Prepare for a row. If features had to be forgotten, return the old places of the others."""
         limit = max(self.max_cells // max(n_classes, 1), _FEWEST_FEATURES)

@@ -17,6 +17,7 @@ import streamml
 from streamml import Features, stats
 from streamml.feature_selection import SelectKBest, VarianceThreshold
 from streamml.linear_model import LogisticRegression
+from tests.contract.case import state
 
 
 def contingency(X, y):
@@ -182,3 +183,17 @@ def test_no_rows_and_one_class_rank_nothing(similarity, function):
 def test_bad_settings(settings):
     with pytest.raises(streamml.InputError):
         SelectKBest(**settings)
+
+
+@every_test
+def test_a_matrix_leaves_the_same_state_as_its_rows(similarity, function):
+    X, y = counts()
+    X, y, w = X * 1.1, np.sort(y), np.arange(len(y)) % 3 / 7
+    whole, by_row = SelectKBest(similarity, 3), SelectKBest(similarity, 3)
+    whole.learn_many(X, y, w)
+    for x, label, weight in zip(X.tolist(), y, w, strict=True):
+        by_row.learn_one(dict(enumerate(x)), label, weight)
+    assert state(whole) == state(by_row)
+    assert sorted(map(tuple, whole.transform_many(X).T)) == sorted(
+        tuple(X[:, int(j)]) for j in whole.selected
+    )

@@ -156,3 +156,29 @@ def test_a_file_whose_tables_disagree_is_refused():
     model._counts.cells = model._counts.cells[:, :1]
     with pytest.raises(streamml.ModelFileError):
         model_file.loads(model_file.dumps(model))
+
+
+@pytest.mark.parametrize("cls", [GaussianNB, MultinomialNB, BinaryMixedNB])
+@pytest.mark.parametrize("bits", [4, 22])
+def test_a_matrix_leaves_the_same_state_as_its_rows(cls, bits):
+    X, y, w = counts(300)
+    X, w = X * 1.1, w * (np.arange(300) % 7 > 0)
+    y = [
+        None if row % 11 == 0 else int(label) % (2 if cls.target == "binary" else 3)
+        for row, label in enumerate(y)
+    ]
+    whole, by_row = (cls(features=Features(bits=bits)) for _ in range(2))
+    for piece in (slice(100), slice(100, None)):
+        whole.learn_many(X[piece], y[piece], w[piece])
+    for x, label, weight in zip(X.tolist(), y, w, strict=True):
+        by_row.learn_one(dict(enumerate(x)), label, weight)
+    assert model_file.dumps(whole) == model_file.dumps(by_row)
+
+
+def test_one_negative_count_refuses_a_matrix():
+    X, y, _ = counts()
+    X[70, 3] = -1
+    model = MultinomialNB()
+    with pytest.raises(streamml.InputError, match="row 70: column '3' holds -1"):
+        model.learn_many(X, y)
+    assert model_file.dumps(model) == model_file.dumps(MultinomialNB())
