@@ -49,7 +49,9 @@ def _cut(batch: Batch) -> Iterator[Batch]:
         if isinstance(batch, list)
         else batch.num_columns
     )
-    size, n_rows = max(1024, BLOCK_CELLS // max(width, 16)), count_rows(batch)
+    # Arrow costs time for each column of a block. A power of two would put all columns in one cache set.
+    size = max(128 if isinstance(batch, Matrix) else 1024, BLOCK_CELLS // max(width, 16)) | 8
+    n_rows = count_rows(batch)
     if 0 < n_rows <= size:
         yield batch
         return

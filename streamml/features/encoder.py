@@ -13,12 +13,13 @@ from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.state import Part, Stateful
 from streamml.features.batches import Batch, Matrix, as_dicts, count_rows
 from streamml.features.cells import BAG, NO_BAGS, Cells, make_layout, oversized_numbers, to_rows
-from streamml.features.columns import Columns, refuse_twins
+from streamml.features.columns import Columns
 from streamml.features.flat_plan import FlatPlan
 from streamml.features.from_arrow import ArrowCells, NeedsRowsError
 from streamml.features.from_dict import DictRow
+from streamml.features.from_matrix import MatrixPlan, header_of
 from streamml.features.loose_row import LooseRow
-from streamml.features.rows import CATEGORY, NUMBER, TASK, Rows, concat_rows
+from streamml.features.rows import CATEGORY, TASK, Rows, concat_rows
 from streamml.features.settings import Features
 
 MAX_COLUMNS = 1 << 14  # whose kinds are remembered; further ones go by each value's own type
@@ -50,6 +51,7 @@ class Encoder(Stateful):
         self._sightings: dict[tuple[Any, ...], int] = {}
         self._loose = LooseRow(self.features, self._columns)
         self._last = _NO_ROW
+        self._matrix_plan: MatrixPlan | None = None
         self._dictionaries: dict[str, Any] = {}
 
     def rows_one(self, x: Mapping[Any, Any]) -> tuple[Rows, dict[str, str] | None]:
@@ -127,7 +129,7 @@ class Encoder(Stateful):
     def _forget_plans(self) -> None:
         self._plans.clear()
         self._sightings.clear()
-        self._last = _NO_ROW
+        self._last, self._matrix_plan = _NO_ROW, None
 
     def _plan(self, keys: tuple[Any, ...]) -> FlatPlan | None:
         plan = self._plans.get(keys)
@@ -153,28 +155,17 @@ class Encoder(Stateful):
     def _by_columns(self, batch: Batch) -> tuple[Cells, NewColumns]:
         if isinstance(batch, list):
             raise NeedsRowsError
+        header, plan = header_of(batch), self._matrix_plan
+        if plan is None or type(header) is not type(plan.header) or header != plan.header:
+            plan = self._matrix_plan = MatrixPlan(header, self.features, self._columns, self.kinds)
+        if plan.layout is not None and count_rows(batch):
+            return plan.read(batch)
         if isinstance(batch, Matrix):
-            return self._from_matrix(batch)
+            batch = batch.to_arrow()
         if len(self._dictionaries) > MAX_COLUMNS:
             self._dictionaries.clear()
         arrow = ArrowCells(batch, self._columns, self.kinds, self._dictionaries)
         return arrow.cells(self.features), arrow.new_columns
-
-    def _from_matrix(self, matrix: Matrix) -> tuple[Cells, NewColumns]:
-        used = sorted((self._columns[name], place) for place, name in enumerate(matrix.names))
-        used = [(column, place) for column, place in used if column.role != "ignore"]
-        if any(column.role or self.kinds.get(column.name, "number") != "number" for column, _ in used):
-            return self._by_columns(matrix.to_arrow())
-        names = [column.name for column, _ in used]
-        refuse_twins(names)
-        fields = [part for column, place in used for part in (place, NUMBER, column.key)]
-        values = np.array(matrix.values.T, np.float64, order="C")
-        new_columns = {
-            column.name: ("number", ~np.isnan(values[place]))
-            for column, place in used
-            if column.name not in self.kinds
-        }
-        return Cells(make_layout(self.features, names, fields), values), new_columns
 
     def _by_rows(self, batch: Batch, finish: Callable[[Cells], T]) -> tuple[list[T], NewColumns]:
         pieces, reasons = [], {}
