@@ -78,6 +78,7 @@ class LinearModel(Model):
         self._statistics = scaling.new_table() if scale else np.zeros((0, scaling.WIDTH))
         self._target_statistics = np.zeros((1, scaling.WIDTH))
         self._gain = np.zeros(2)
+        self._heads = np.zeros(self._plan.mask + 1 if self.target == "multiclass" else 0, np.bool_)
         self._scores = np.zeros(n_outputs)
         self._single: _SingleEvent | None = None
 

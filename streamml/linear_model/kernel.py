@@ -52,6 +52,7 @@ class Weights(NamedTuple):
     statistics: Array  # of numeric columns
     target_statistics: Array
     gain: Array
+    heads: Array  # with many classes, whether a feature starts at a slot: merging needs it to reorder them
 
 
 @lean_kernel
@@ -206,10 +207,13 @@ def _learn(
     elif plan.scale:
         label, y = y, min(max(scaling.standardise(weights.target_statistics, 0, y), -MAX_TARGET), MAX_TARGET)
         scaling.observe(weights.target_statistics, 0, label)
-    if plan.target == MULTICLASS and y == n_outputs:
-        scores[n_outputs] = 0.0
-        n_outputs += 1
-        counters[N_CLASSES] = n_outputs
+    if plan.target == MULTICLASS:
+        for index in range(span[0], span[1]):
+            weights.heads[_slot(plan, inputs, index, 0)] = True
+        if y == n_outputs:
+            scores[n_outputs] = 0.0
+            n_outputs += 1
+            counters[N_CLASSES] = n_outputs
     for output in range(n_outputs):
         if plan.target == MULTICLASS:
             error = scores[output] - (1.0 if output == y else 0.0)
