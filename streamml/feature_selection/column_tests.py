@@ -89,12 +89,12 @@ def fill_from_words(finding: Finding, column: str, selector: SelectKBest) -> Non
     statistic = finding.statistic = statistics[words[0]]
     finding.p_value = min(p_values[words[0]] * len(words), 1.0)
     weights = selector._totals[:, 0]
-    total, freedom = float(weights.sum()), max(np.count_nonzero(weights) - 1, 1)
+    total, freedom = float(weights.sum()), max(int(np.count_nonzero(weights)) - 1, 1)
     if isinstance(selector.similarity, stats.RegressionF):
         finding.degrees_of_freedom = 1, total - 2
         finding.effect_size = math.sqrt(1 / (1 + (total - 2) / statistic)) if statistic else 0.0
     else:
-        finding.degrees_of_freedom, finding.effect_size = int(freedom), math.sqrt(statistic / total)
+        finding.degrees_of_freedom, finding.effect_size = freedom, math.sqrt(statistic / total)
     # About the largest of that many chi-squared values, by Laurent and Massart's (2000) tail bound.
     luck = math.log(len(words))
     _adjust(finding, freedom + 2 * math.sqrt(freedom * luck) + 2 * luck)

@@ -111,7 +111,7 @@ class SelectKBest(Selector):
         return dict(zip(map(self._names.__getitem__, order.tolist()), values[order].tolist(), strict=True))
 
     def _ranks(self) -> Array:
-        return np.fmax(self._scores()[0], -1.0)  # an undefined statistic comes last
+        return np.asarray(np.fmax(self._scores()[0], -1.0))  # an undefined statistic comes last
 
     def _choose(self) -> Array:
         ranks = self._ranks()

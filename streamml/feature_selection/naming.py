@@ -20,7 +20,7 @@ from streamml.stats.feature_table import FeatureTable
 def table_keys(rows: Rows) -> Array:
     """The keys under which a table knows the rows' entries."""
     end = rows.starts[-1]
-    return rows.keys[:end] + IS_NUMBER * (rows.kinds[:end] == NUMBER).astype(np.int64)
+    return np.asarray(rows.keys[:end] + np.int64(IS_NUMBER) * (rows.kinds[:end] == NUMBER))
 
 
 def names_in_row(encoder: Encoder, x: Mapping[Any, Any], keys: Array) -> list[str]:

@@ -98,7 +98,7 @@ class Selector(TakesDense, river_base.Transformer):
 
     def run(self, data: Data | Dense, events: Events) -> Array:
         """Learn each row in turn. There are no predictions."""
-        y, w = np.require(events.y, np.float64, "CW"), np.require(events.w, np.float64, "CW")
+        y, w = np.array(events.y, np.float64), np.array(events.w, np.float64)
         if not isinstance(data, Dense):
             self._count(data, y, w)
         elif self._test in (kernel.REGRESSION, kernel.CONTINGENCY):
@@ -184,7 +184,8 @@ class Selector(TakesDense, river_base.Transformer):
         return values
 
     def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
-        merged, names = self.clone(), {}
+        merged = self.clone()
+        names: dict[int, str] = {}
         for other, sign in signed_copies(others, base):
             places = merged._classes.adopt(other._classes)[:-1] if other._classes.values else np.arange(1)
             places = places[: len(other._totals)]

@@ -153,7 +153,7 @@ def class_table(y_pred: Any) -> tuple[list[Any], Array] | None:
     if isinstance(y_pred, np.ndarray):
         if y_pred.ndim == 1 or is_thin(y_pred):
             return None
-        named = dict(enumerate(y_pred.T))
+        named: dict[Any, Any] = dict(enumerate(y_pred.T))
     else:
         native = pa.table(y_pred) if isinstance(y_pred, pa.RecordBatch) else y_pred
         frame = nw.from_native(native, eager_only=True, pass_through=True)

@@ -32,7 +32,7 @@ class Distribution(NamedTuple):
 
     @property
     def below(self) -> Array:
-        return (self.least + self.most) / 2
+        return np.asarray((self.least + self.most) / 2)
 
     @property
     def totals(self) -> Array:

@@ -117,7 +117,7 @@ def _needed_edges(exact: Distribution) -> Array:
     """All edges but those between two empty cells."""
     rounding = 1e-13 * exact.most[:, -1:]
     filled = (np.maximum(np.diff(exact.least), np.diff(exact.most)) > rounding).any(axis=0)
-    return np.append(filled, True) | np.append(True, filled)
+    return np.asarray(np.append(filled, True) | np.append(True, filled))
 
 
 def _even_edges(exact: Distribution) -> Array:

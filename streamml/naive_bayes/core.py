@@ -139,8 +139,8 @@ class NaiveBayes(TakesDense):
     ) -> Sequence[float]:
         if self._single is None:
             event, answer = np.zeros((1, 4)), np.zeros((1, self._n_classes()))
-            call = functools.partial(self._bound(), event, answer)
-            self._single = call, event.data, self._answered(answer)[0].data
+            bound = functools.partial(self._bound(), event, answer)
+            self._single = bound, event.data, self._answered(answer)[0].data
         call, event_bytes, probabilities = self._single
         _write_event(event_bytes, 0, 0.0, action, y, w)
         if not call(*data):

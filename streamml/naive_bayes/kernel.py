@@ -55,7 +55,7 @@ def run_events(
                 scores[label] = math.log(totals[label, CLASS_WEIGHT] + (numbers == SHRUNK))
                 products[label] = 1.0
             for entry in range(first, end):
-                key, x = np.int64(keys[np.uint64(entry)]), bounded(values[np.uint64(entry)])
+                key, x = int(np.int64(keys[np.uint64(entry)])), bounded(values[np.uint64(entry)])
                 if numbers != COUNTS and kinds[np.uint64(entry)] == NUMBER:
                     place = find(moment_slots, key)
                     if place >= 0:
@@ -81,7 +81,7 @@ def run_events(
                 return event
             n_counted = 0.0
             for entry in range(first, end):
-                key, x = np.int64(keys[np.uint64(entry)]), bounded(values[np.uint64(entry)])
+                key, x = int(np.int64(keys[np.uint64(entry)])), bounded(values[np.uint64(entry)])
                 if numbers != COUNTS and kinds[np.uint64(entry)] == NUMBER:
                     place = claim(moment_slots, moment_keys, key)
                     if place >= 0:

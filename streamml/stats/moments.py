@@ -41,7 +41,7 @@ def add_value(table: Array, at: int, x: float, w: float) -> None:
 
 
 @helper
-def pooled_at(cells: Array, at: int) -> tuple[float, float, float, float]:
+def pooled_at(cells: Array, at: Any) -> tuple[float, float, float, float]:
     """`pooled(cells[at])` for kernels."""
     weight = pivot = mean = squares = 0.0
     for group in range(cells.shape[1]):
@@ -57,7 +57,7 @@ def pooled_at(cells: Array, at: int) -> tuple[float, float, float, float]:
 
 
 @helper
-def add_to_cell(cells: Array, at: int, group: int, first: int, x: float, w: float) -> None:
+def add_to_cell(cells: Array, at: Any, group: Any, first: int, x: float, w: float) -> None:
     """Count a value in the moments that start at `cells[at, group, first]`."""
     weight, pivot = cells[at, group, first + WEIGHT], cells[at, group, first + PIVOT]
     now = stepped(weight, pivot, cells[at, group, first + MEAN], cells[at, group, first + SQUARES], x, w)
@@ -67,7 +67,7 @@ def add_to_cell(cells: Array, at: int, group: int, first: int, x: float, w: floa
 
 def gap(first: Array, second: Array) -> Array:
     """The second's mean less the first's."""
-    return (second[..., PIVOT] - first[..., PIVOT]) + (second[..., MEAN] - first[..., MEAN])
+    return np.asarray((second[..., PIVOT] - first[..., PIVOT]) + (second[..., MEAN] - first[..., MEAN]))
 
 
 def combined(first: Array, second: Array, sign: int = 1) -> Array:

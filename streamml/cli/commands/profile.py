@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from streamml.cli.options import READING, given, options, sources
-from streamml.cli.output import announce_compilation, print_json, print_table, printable
+from streamml.cli.output import announce_compilation, print_json, print_table
 
 
 def register(app: click.Group) -> None:
@@ -20,6 +20,7 @@ def profile(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Test each column against the label, and rank them."""
     from streamml.cli.running import Terminal
     from streamml.core.errors import require
+    from streamml.core.wording import printable
     from streamml.engine.job import Job
     from streamml.engine.profiling import run_profile
 
