@@ -33,6 +33,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "ignore": _value("A,B", "Columns to leave out.", multiple=True),
     "categorical": _value("A,B", "Columns whose numbers are codes.", multiple=True),
     "text": _value("A,B", "Columns to split into words.", multiple=True),
+    "numeric": _value("A,B", "Columns to read as numbers, whatever they look like.", multiple=True),
     "cross": _value("A:B", "Also learn from these columns' combinations.", multiple=True),
     "task": _value("COL", "Learn each feature both globally and for this column's value."),
     "user": _value("COL", "The column of users, for --model mf."),
@@ -69,7 +70,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _PARAMETERS = {"from": "from_", "json": "as_json"}
 
 FEATURES = ("ignore", "categorical", "text", "cross", "task", "bits")
-READING = ("encoding", "format", "date-format", "rejects", "max-rejects")
+READING = ("numeric", "encoding", "format", "date-format", "rejects", "max-rejects")
 
 sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 

@@ -19,7 +19,7 @@ class ColumnCheck:
         self, job: Job, expected: Collection[str], warn: Callable[[str], None], resumed: bool
     ) -> None:
         roles = {role: name for role, name in job.roles.items() if role != "label" or not job.labels}
-        lists = {"ignore": job.ignore, "categorical": job.categorical, "text": job.text}
+        lists = {role: getattr(job, role) for role in ("ignore", "categorical", "text", "numeric")}
         lists["cross"] = [name for pair in job.cross for name in pair]
         lists |= {role: [name] for role in ("task", "user", "item") if (name := getattr(job, role))}
         self._roles = {name: f"--{role}" for role, name in roles.items()}
@@ -72,7 +72,7 @@ class ColumnCheck:
 
 def names_in(chunk: Chunk) -> list[str]:
     """The names of a chunk's columns, read or not."""
-    return [*column_names(chunk.batch.schema), *getattr(chunk, "skipped", ())]
+    return [*column_names(chunk.batch.schema), *chunk.skipped]
 
 
 def resembles(name: str, names: Iterable[str]) -> bool:

@@ -1,41 +1,12 @@
 """Small operations on Arrow batches. None converts through pandas, whose import would take a second."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
 
-import numpy as np
 import pyarrow as pa
 
 from streamml.core.arrays import Array
+from streamml.core.arrow import to_arrow
 from streamml.core.names import canonical
-
-
-def to_arrow(values: Array, present: Array | None = None) -> pa.Array:
-    """Numbers as an Arrow array, null where `present` is false."""
-    validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
-    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
-
-
-def to_numpy(column: pa.Array, dtype: Any) -> Array:
-    """The values of a fixed-width column, in place. Those under nulls mean nothing."""
-    if not len(column):
-        return np.empty(0, dtype)
-    values: Array = np.frombuffer(column.buffers()[1], dtype, column.offset + len(column))
-    return values[column.offset :]
-
-
-def texts_to_arrow(texts: Sequence[str]) -> pa.Array:
-    encoded = [text.encode(errors="replace") for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
-
-
-def has_value(column: pa.Array) -> Array:
-    if not column.null_count:
-        return np.ones(len(column), bool)
-    return to_numpy(column.is_valid().cast(pa.uint8()), bool).copy()
 
 
 def decoded(column: pa.Array) -> pa.Array:

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -25,13 +24,14 @@ from streamml.engine.watching import Watcher
 from streamml.sources import Chunk
 
 _SHOWN_REJECTS = 5
+_KEPT_WARNINGS = 100  # and the latest; the watcher hears them all
 
 
 def run(job: Job, watcher: Watcher | None = None, make_scorer: ScorerMaker | None = None) -> Result:
     """Replay a job and write all its outputs but the report. `make_scorer` replaces the usual scores."""
     watcher = watcher or Watcher()
     if job.workers or job.scheduler:
-        return importlib.import_module("streamml.engine.scale_out").scale_out(job, watcher)  # type: ignore[no-any-return]
+        return importlib.import_module("streamml.engine.scale_out").scale_out(job, watcher, make_scorer)  # type: ignore[no-any-return]
     with watcher.catching_signals(), contextlib.ExitStack() as stack:
         return _Run(job, watcher, make_scorer, stack).complete()
 
@@ -42,7 +42,6 @@ class _Run:
     ) -> None:
         self._started = time.perf_counter()
         self._job, self._watcher, self._stack = job, watcher, stack
-        self._warnings: list[str] = []
         lineup = Lineup(job)
         unsupervised = not job.learn or any(model.target == "cluster" for model in lineup.ready)
         require(job.label or job.labels or unsupervised, "name the column to predict with --label")
@@ -52,12 +51,13 @@ class _Run:
             self._checkpoints = stack.enter_context(Checkpoints(job.checkpoint, job.identity(), every))
         saved = (self._checkpoints and self._checkpoints.load()) or {}
         self._rows = self._resumed_at = saved.get("rows", 0)
+        self._warnings: list[str] = saved.get("warnings", [])
         self._hints = saved.get("hints") or column_hints(job, lineup.ready)
         self._rejects: RejectLog = saved.get("rejects") or RejectLog()
         self._n_shown = 0
         expected = [name for model in lineup.ready for name in model.columns]
         self._columns = ColumnCheck(job, expected, self._warn, resumed=bool(saved))
-        self._events = Feed(job.sources, job, self._hints, saved.get("events"))
+        self._events = Feed(job.sources, job, self._hints, saved.get("events"), self._warn)
         stack.callback(self._events.close)
         self._labels = LabelFeed(job, saved.get("labels"), self._rejects, self._warn) if job.labels else None
         if self._labels:
@@ -98,14 +98,9 @@ class _Run:
         return Result(loop, self._rejects, self._warnings, self._rows, seconds, self._resumed_at, stopped_by)
 
     def _pump(self) -> bool:
-        """Return whether the stream ended. A thread encodes each piece while the last one is learned."""
-        loop, stream = self._loop, pieces(self._events.chunks, self._loop)
-        with ThreadPoolExecutor(1, "streamml-encode") as encoder:
-            upcoming = encoder.submit(next, stream, None)
-            while (piece := upcoming.result()) is not None:
-                if piece.events and self._job.learn:
-                    loop.admit(piece.events)
-                upcoming = encoder.submit(next, stream, None)
+        """Return whether the stream ended."""
+        with contextlib.closing(pieces(self._events.chunks, self._loop, self._job.learn)) as stream:
+            for piece in stream:
                 self._process(piece)
                 if piece.last:
                     self._end_chunk(piece)
@@ -178,6 +173,7 @@ class _Run:
         if self._checkpoints and (positions := self._positions()) != self._saved_at:
             sinks = {"predictions": self._predictions, "rejects_file": self._rejects.sink}
             state = {"loop": self._loop, "rejects": self._rejects, "rows": self._rows, "hints": self._hints}
+            state["warnings"] = self._warnings
             self._checkpoints.save(
                 state | positions | {key: sink and sink.position() for key, sink in sinks.items()}
             )
@@ -185,5 +181,5 @@ class _Run:
 
     def _warn(self, message: str) -> None:
         if message not in self._warnings:
-            self._warnings.append(message)
+            self._warnings[_KEPT_WARNINGS:] = [message]
             self._watcher.warn(message)

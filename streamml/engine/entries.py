@@ -93,5 +93,5 @@ def index_entries(entries: Entries) -> None:
     for at in range(entries.ends[TAIL]):
         if entries.keys[at]:
             entries.table[find_slot(entries.keys, entries.table, entries.keys[at])] = at
-        if at >= entries.ends[HEAD]:
-            note_time(entries, at)
+            if at >= entries.ends[HEAD]:
+                note_time(entries, at)

@@ -2,7 +2,9 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,6 +20,9 @@ from streamml.features.encoder import MAX_COLUMNS
 from streamml.sources import Chunk, Position, ReadOptions, open_source
 
 _IDLE_SECONDS = 0.4  # a live label stream that had nothing is not asked again for so long
+# At the start and after a large chunk, silence may only mean a busy reader. Going on would make labels late.
+_BACKLOG_ROWS = 1000
+_BACKLOG_PATIENCE = 10  # empty chunks
 
 
 def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
@@ -43,7 +48,7 @@ def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
         "ignore": sorted(name for name in ignore if not roles.keeps(name)),
         "text": [*filter(None, text), *of_kind("category", "text")],
         "times": [*filter(None, [job.time]), *of_kind("time")],
-        "numbers": [*filter(None, [job.weight]), *of_kind("number")],
+        "numbers": [*filter(None, [job.weight]), *job.numeric, *of_kind("number")],
         "labels": [*filter(None, [job.label])],
     }
 
@@ -51,12 +56,19 @@ def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
 class Feed:
     """A source, the position up to which it has been dealt with, and a look at its first rows."""
 
-    def __init__(self, sources: Any, job: Job, hints: dict[str, Any], position: Position | None) -> None:
+    def __init__(
+        self,
+        sources: Any,
+        job: Job,
+        hints: dict[str, Any],
+        position: Position | None,
+        warn: Callable[[str], None] = warnings.warn,
+    ) -> None:
         names = ("encoding", "follow", "batch_size", "format", "date_format")
         options = ReadOptions(**hints, **{name: getattr(job, name) for name in names})
         self._source = open_source(list(sources), options, position)
-        self.chunks: Iterator[Chunk] = self._source
-        self.position = position
+        self.chunks: Iterator[Chunk] = map(self._noted, self._source)
+        self.position, self._warn = position, warn
 
     def peek(self, passed: Callable[[Chunk], bool]) -> Chunk | None:
         """The first chunk with rows, left in the stream. Those before go to `passed`, which may give up."""
@@ -72,6 +84,11 @@ class Feed:
     def close(self) -> None:
         self._source.close()
 
+    def _noted(self, chunk: Chunk) -> Chunk:
+        for note in chunk.notes:
+            self._warn(note)
+        return chunk
+
 
 class Piece(NamedTuple):
     """A block of a chunk, small enough for the processor's cache, ready for the loop."""
@@ -82,15 +99,21 @@ class Piece(NamedTuple):
     last: bool
 
 
-def pieces(chunks: Iterable[Chunk], loop: Loop) -> Iterator[Piece]:
-    for chunk in chunks:
-        batches: list[pa.RecordBatch] = blocks(chunk.batch) or [chunk.batch]
-        start, rejected = 0, {}
-        for batch in batches:
-            events, reasons = loop.prepare(batch)
-            rejected |= {start + row: reason for row, reason in reasons.items()}
-            start += batch.num_rows
-            yield Piece(chunk, events, rejected, start == chunk.batch.num_rows)
+def pieces(chunks: Iterable[Chunk], loop: Loop, learn: bool) -> Generator[Piece]:
+    """Each piece is admitted already, and a thread encodes the next one while the caller processes it."""
+    with ThreadPoolExecutor(1, "streamml-encode") as encoder:
+        for chunk in chunks:
+            batches: list[pa.RecordBatch] = blocks(chunk.batch) or [chunk.batch]
+            start, rejected, upcoming = 0, {}, None
+            for at, batch in enumerate(batches, 1):
+                events, reasons = upcoming.result() if upcoming else loop.prepare(batch)
+                if events and learn:
+                    loop.admit(events)
+                if at < len(batches):
+                    upcoming = encoder.submit(loop.prepare, batches[at])
+                rejected |= {start + row: reason for row, reason in reasons.items()}
+                start += batch.num_rows
+                yield Piece(chunk, events, rejected, at == len(batches))
 
 
 class LabelFeed(Feed):
@@ -100,9 +123,9 @@ class LabelFeed(Feed):
         """`saved` is an earlier `state`, or None."""
         position, self._only_positives = saved or (None, None)
         hints = {"columns": list(job.roles.values()), "text": [job.id], "times": [job.time]}
-        super().__init__(job.labels, job, {**hints, "labels": [*filter(None, [job.label])]}, position)
-        self._job, self._rejects, self._warn = job, rejects, warn
-        self._idle_until = 0.0
+        super().__init__(job.labels, job, {**hints, "labels": [*filter(None, [job.label])]}, position, warn)
+        self._job, self._rejects = job, rejects
+        self._idle_until, self._patience = 0.0, _BACKLOG_PATIENCE
 
     @property
     def state(self) -> Any:
@@ -125,7 +148,11 @@ class LabelFeed(Feed):
         self.check(chunk)
         self._rejects.add_chunk(chunk, loop.feed_labels(chunk.batch, bool(self._only_positives)))
         self.position = chunk.position
-        if self._job.follow and is_idle(chunk):
+        if not is_idle(chunk):
+            self._patience = _BACKLOG_PATIENCE if chunk.batch.num_rows >= _BACKLOG_ROWS else 0
+        elif self._patience:
+            self._patience -= 1
+        elif self._job.follow:
             self._idle_until = time.monotonic() + _IDLE_SECONDS
             return False
         return True

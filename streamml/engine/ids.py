@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamml.core.arrays import Array, read_only
+from streamml.core.arrow import has_value
 from streamml.core.errors import BadRowsError, InputError
 from streamml.core.jit import lean_kernel
-from streamml.engine.columns import decoded, has_value
+from streamml.engine.columns import decoded
 
 
 def read_ids(column: pa.Array) -> Array:

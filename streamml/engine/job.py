@@ -41,6 +41,7 @@ class Job:
     ignore: Any = ()
     categorical: Any = ()
     text: Any = ()
+    numeric: Any = ()
     cross: Any = ()
     task: str | None = None
     bits: int | None = None
@@ -127,7 +128,7 @@ class Job:
                 setattr(
                     self, name, tuple(value) if isinstance(value, list | tuple) and not rows else (value,)
                 )
-        for name in ("ignore", "categorical", "text"):
+        for name in ("ignore", "categorical", "text", "numeric"):
             setattr(self, name, units.names(getattr(self, name), flag(name)))
         self.cross = units.pairs(self.cross)
         for name in OUTPUTS:

@@ -50,7 +50,7 @@ class Ledger(Stateful):
         table = np.full(1 << (size * 3 // 2).bit_length(), -1, np.int32)
         heap, latest = np.zeros(size + 2, np.int32), np.array([NO_TIME])
         self._entries = Entries(keys, times, y, states, self._ends, table, heap, latest)
-        if self._ends[TAIL]:
+        if keys.any():
             index_entries(self._entries)
 
     @property

@@ -135,7 +135,8 @@ def schedule(
         n_steps = _emit(steps, n_steps, events.ends[TAIL], PREDICT, 0.0)
         if not rules.by_id:
             counts[_UNLABELLED] += np.isnan(y)
-            note_time(events, append_entry(events, key, now, y, CLOSED if np.isnan(y) else LABELLED))
+            # Held-back labels fall due in order of arrival, whatever their times, as in River.
+            append_entry(events, key, now, y, CLOSED if np.isnan(y) else LABELLED)
             continue
         slot = find_slot(events.keys, events.table, key)
         at = events.table[slot]

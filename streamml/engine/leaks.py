@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from streamml.base.protocol import Target
 from streamml.core.arrays import Array
-from streamml.engine.columns import take_rows, to_numpy
+from streamml.core.arrow import to_numpy
+from streamml.engine.columns import take_rows
 from streamml.engine.sample import Sample
 
 THRESHOLD = 0.9

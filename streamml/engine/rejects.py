@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from streamml.core.arrow import texts_to_arrow, to_arrow
 from streamml.core.errors import InputError
 from streamml.core.state import Part, Stateful
-from streamml.engine.columns import take_rows, texts_to_arrow, to_arrow
+from streamml.engine.columns import take_rows
 from streamml.engine.sinks import Sink
 from streamml.engine.text_rows import json_lines
 from streamml.sources.protocol import Chunk, Reject

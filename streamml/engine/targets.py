@@ -9,9 +9,9 @@ import pyarrow as pa
 from streamml.base import labels
 from streamml.base.protocol import Learner, Target
 from streamml.core.arrays import Array
+from streamml.core.arrow import texts_to_arrow, to_arrow
 from streamml.core.errors import InputError, require
 from streamml.core.state import Part, Stateful
-from streamml.engine.columns import texts_to_arrow, to_arrow
 
 _MOST_NUMBERED_CLASSES = 30
 _ADVICE = {

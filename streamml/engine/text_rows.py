@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streamml.engine.columns import decoded, texts_to_arrow
+from streamml.core.arrow import texts_to_arrow
+from streamml.engine.columns import decoded
 
 # What a spreadsheet would run. An id such as "-x7" or "@ann" calls nothing, and stays as it is.
 _FORMULA = r"(?s)^(\s*(?:=|[-+@].*[(|!]))"

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from streamml.base.labels import distinct
 from streamml.core.arrays import Array
+from streamml.core.arrow import has_value, to_numpy
 from streamml.core.errors import BadRowsError, InputError
 from streamml.core.state import Part, Stateful
-from streamml.engine.columns import decoded, has_value, to_numpy
+from streamml.engine.columns import decoded
 
 NO_TIME = np.iinfo(np.int64).min
 END_OF_TIME = 1 << 62

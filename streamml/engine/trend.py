@@ -15,6 +15,8 @@ BLOCK_ROWS = 64
 MAX_POINTS = 256
 MAX_DRIFTS = 1000
 _SMALLEST_RISE = 0.15  # of the log of the loss
+_LATEST_BLOCKS = 8
+_STRETCH = 3  # ADWIN's bound has a term for values that span 1, far more than these logs do
 
 
 class History(NamedTuple):
@@ -30,13 +32,17 @@ class Trend(Stateful):
     """
 
     _parts = {
-        **{name: Part() for name in ("_sums", "_totals", "_stride", "_n_blocks", "_detector", "drifts")},
+        **{
+            name: Part()
+            for name in ("_sums", "_totals", "_latest", "_stride", "_n_blocks", "_detector", "drifts")
+        },
         "_carry": Part(grows=True),
     }
 
     def __init__(self) -> None:
         self._sums = np.zeros((2, MAX_POINTS))  # weighted loss, and weight
         self._totals = np.zeros(2)
+        self._latest = np.zeros(_LATEST_BLOCKS)
         self._stride = 1  # blocks in a point
         self._n_blocks = 0
         self._carry = np.zeros((2, 0))
@@ -79,16 +85,21 @@ class Trend(Stateful):
         totals = np.cumsum(np.column_stack([self._totals, blocks]), axis=1)[:, 1:]
         self._totals = totals[:, -1].copy()
         # A tenth of the overall mean keeps blocks with next to no loss from dominating the logs.
-        levels = np.log(np.clip(blocks[0] / blocks[1] + 0.1 * totals[0] / totals[1], 1e-300, 1e300))
+        levels = _STRETCH * np.log(
+            np.clip(blocks[0] / blocks[1] + 0.1 * totals[0] / totals[1], 1e-300, 1e300)
+        )
+        latest = np.append(self._latest, levels)
+        self._latest = latest[-_LATEST_BLOCKS:].copy()
         detector = _new_detector()
         detector.__setstate__(self._detector)
-        for block, level in enumerate(levels.tolist(), self._n_blocks + 1):
-            total, width = detector.get_total() + level, detector.get_width() + 1
+        for block, level in enumerate(levels.tolist(), 1):
+            total, width = detector.get_total(), detector.get_width()
             if detector.update(level):
-                dropped = (total - detector.get_total()) / max(width - detector.get_width(), 1)
-                rise = detector.get_total() / detector.get_width() - dropped
-                if rise > _SMALLEST_RISE and len(self.drifts) < MAX_DRIFTS:
-                    self.drifts.append(block * BLOCK_ROWS)
+                # ADWIN may keep much of the old window, which then shows the direction but not the size.
+                before, kept = total / width, detector.get_total() / detector.get_width()
+                rise = latest[block : block + _LATEST_BLOCKS].mean() - before
+                if kept > before and rise > _STRETCH * _SMALLEST_RISE and len(self.drifts) < MAX_DRIFTS:
+                    self.drifts.append((self._n_blocks + block) * BLOCK_ROWS)
                 detector = _new_detector()
         self._detector = detector.__getstate__()
 

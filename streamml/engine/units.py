@@ -87,4 +87,4 @@ def is_path(place: Any) -> bool:
 
 
 def without_credentials(url: str) -> str:
-    return re.sub(r"://[^/]*@", "://", url)
+    return re.sub(r"://.*@", "://", url.partition("?")[0])
