@@ -78,7 +78,7 @@ def river_seconds(shown: Path, clicked: Path) -> float:
 
 
 def checkpoints() -> None:
-    """The time that saves hold the replay up. Runs long enough to show it directly differ by more than that."""
+    """Times the pause itself: whole runs of many intervals vary by more than it costs."""
     pauses, save = [], Checkpoints.save
 
     def timed(self: Checkpoints, state: dict) -> None:
