@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import caching, cgutils, types
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -118,7 +119,11 @@ class _SourceAwareCache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         self._select_index(sig, target_context.codegen())
-        cached = super().load_overload(sig, target_context)
+        # numba would first import its whole compiler and SciPy, though loaded code needs only the runtime.
+        rtsys.initialize(target_context)
+        cached = None
+        with self._guard_against_spurious_io_errors():
+            cached = self._load_overload(sig, target_context)
         if cached is None:
             for listener in compile_listeners:
                 listener()
