@@ -74,6 +74,12 @@ COUNTERS = [
     ),
     ("RMSE", metrics.RMSE, river.metrics.RMSE, sklearn.metrics.root_mean_squared_error, (amount, score)),
 ]
+SELECTIONS = [
+    (stats.ANOVA(), sklearn.feature_selection.f_classif),
+    (stats.ChiSquared("counts"), sklearn.feature_selection.chi2),
+    (stats.RegressionF(), sklearn.feature_selection.f_regression),
+]
+WITH_TARGETS = {"chi-squared, contingency", "chi-squared, counts", "ANOVA F", "regression F", "ROC AUC"}
 
 
 def looped(make: Callable[[], Any], method: str, rows: list[tuple[Any, ...]]) -> float:
@@ -99,11 +105,23 @@ def batches() -> None:
             counter.update_many(*columns)
             counter.get()
 
-        seconds, job = best_seconds(work), f"{job}, 1M rows"
+        seconds, job, held = best_seconds(work, 5), f"{job}, 1M rows", job in WITH_TARGETS
         if rivers:
-            show_ratio(job, seconds, "River", looped(rivers, "update", as_rows(columns)) * N_ROWS, 20)
+            show_ratio(
+                job,
+                seconds,
+                "River",
+                looped(rivers, "update", as_rows(columns)) * N_ROWS,
+                20 if held else None,
+            )
         if function:
-            show_ratio(job, seconds, "scikit-learn", best_seconds(lambda f=function, c=columns: f(*c)), 1)
+            show_ratio(
+                job,
+                seconds,
+                "scikit-learn",
+                best_seconds(lambda f=function, c=columns: f(*c)),
+                1 if held else None,
+            )
     y = clicked.astype(float)
     seconds = best_seconds(lambda: Scoreboard("binary").update_many(y, score[:, None]))
     show("all of a replay's binary scores, 1M rows", f"{seconds * 1e3:.0f} ms", "", "", "")
@@ -118,7 +136,7 @@ def rows() -> None:
             )
 
 
-def test_then_train(
+def ask_then_learn(
     make: Callable[[], Any], stream: list[tuple[Any, Any]], ask: str = "predict_proba_one"
 ) -> float:
     def work() -> None:
@@ -142,23 +160,26 @@ def models() -> None:
             job = f"{name}, {width} numbers"
             mine, peer = (looped(make, "learn_one", stream) for make in (ours, rivers))
             show_ratio(f"{job}, `learn_one`", mine, "River", peer, 2)
-            mine, peer = (test_then_train(make, stream[:500]) for make in (ours, rivers))
+            mine, peer = (ask_then_learn(make, stream[:500]) for make in (ours, rivers))
             show_ratio(f"{job}, predict and learn", mine, "River", peer, 2)
             mine = best_seconds(lambda m=ours, X=X, y=y: m().learn_many(X, y))
             peer = best_seconds(lambda m=theirs, X=X, y=y: m().fit(X, y))
             show_ratio(f"{job}, `learn_many`, 2M cells", mine, "scikit-learn", peer)
-        mine = test_then_train(
+        mine = ask_then_learn(
             lambda: feature_selection.SelectKBest(stats.RegressionF(), 5), stream[:1000], "transform_one"
         )
-        peer = test_then_train(
+        peer = ask_then_learn(
             lambda: river.feature_selection.SelectKBest(river.stats.PearsonCorr(), 5),
             stream[:1000],
             "transform_one",
         )
         show_ratio(f"SelectKBest, {width} numbers, transform and learn", mine, "River", peer)
-        mine = best_seconds(lambda X=X, y=y: feature_selection.SelectKBest().learn_many(X, y))
-        peer = best_seconds(lambda X=X, y=y: sklearn.feature_selection.f_classif(X, y))
-        show_ratio(f"SelectKBest, {width} numbers, `learn_many`, 2M cells", mine, "scikit-learn", peer)
+        for test, function in SELECTIONS:
+            selector = feature_selection.SelectKBest(test)
+            mine = best_seconds(lambda s=selector, X=X, y=y: s.clone().learn_many(X, y), 5)
+            peer = best_seconds(lambda f=function, X=X, y=y: f(X, y), 5)
+            job = f"SelectKBest, {width} numbers, `learn_many`, 2M cells"
+            show_ratio(job, mine, f"scikit-learn's `{function.__name__}`", peer, 1)
 
 
 def text() -> None:

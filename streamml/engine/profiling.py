@@ -74,7 +74,8 @@ def run_profile(job: Job, watcher: Watcher) -> Profile:
     started, rejects, reading = time.perf_counter(), RejectLog(), _Reading(job)
     check, n_shown = ColumnCheck(job, (), watcher.warn, resumed=False), 0
     with contextlib.ExitStack() as stack:
-        feed = stack.enter_context(contextlib.closing(Feed(job.sources, job, column_hints(job, ()), None)))
+        feed = Feed(job.sources, job, column_hints(job, ()), None, watcher.warn)
+        stack.callback(feed.close)
         if job.rejects:
             rejects.sink = stack.enter_context(contextlib.closing(open_sink(job.rejects)))
         for chunk in feed.chunks:

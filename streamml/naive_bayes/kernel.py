@@ -7,6 +7,7 @@ import numpy as np
 from streamml.base.protocol import LEARN, PREDICT
 from streamml.core.arrays import Array
 from streamml.core.jit import helper, lean_kernel
+from streamml.core.softmax import softmax
 from streamml.features.rows import NUMBER
 from streamml.stats.feature_table import claim, find
 from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, bounded, pooled_at
@@ -72,7 +73,7 @@ def run_events(
                         totals[label, CLASS_COUNT] + alpha * count_slots[-1]
                     )
             if not action & RAW:
-                _normalise(scores, n_classes)
+                softmax(scores, n_classes)
         w = events[event, SAMPLE_WEIGHT]
         if action & LEARN and w > 0:
             label, epsilon = int(events[event, LABEL]), -1.0
@@ -147,15 +148,3 @@ def _weigh_number(
         precision = 1.0 / max(variance, spread * 1e-50)
         scores[label] -= 0.5 * min(distance * distance * precision, 1e290)
         _multiply(scores, products, label, max(math.sqrt(spread * precision), 1e-200))
-
-
-@helper
-def _normalise(scores: Array, n_classes: int) -> None:
-    best, total = -np.inf, 0.0
-    for label in range(n_classes):
-        best = max(best, scores[label])
-    for label in range(n_classes):
-        scores[label] = math.exp(scores[label] - best)
-        total += scores[label]
-    for label in range(n_classes):
-        scores[label] /= total
