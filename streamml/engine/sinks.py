@@ -17,7 +17,7 @@ from streamml.engine.text_rows import as_text, csv_lines, json_lines
 from streamml.engine.units import choose
 
 # URL scheme -> a module with `open_sink(url, position) -> Sink`.
-SCHEMES: dict[str, str] = {}
+SCHEMES = dict.fromkeys(("kafka", "redis", "rediss"), "streamml.engine.broker_sinks")
 _FORMATS = {
     **dict.fromkeys((".csv", ".txt", ".log", ""), "csv"),
     ".tsv": "tsv",

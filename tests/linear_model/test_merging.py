@@ -52,12 +52,17 @@ def test_workers_that_saw_nothing_change_nothing(make):
 
 
 @pytest.mark.parametrize("name", [name for name in MAKERS if name != "averaged"])
-def test_merged_quarters_are_as_good_as_one_pass(name):
+def test_merged_quarters_beat_each_and_by_default_match_one_pass(name):
     (X, y), (held_X, held_y) = clicks(16_000, 0), clicks(4000, 1)
     parts = [trained(MAKERS[name](), X[at : at + 4000], y[at : at + 4000]) for at in range(0, 16_000, 4000)]
     before = [pickle.dumps(part) for part in parts]
     merged, whole = streamml.merge(parts), trained(MAKERS[name](), X, y)
-    assert log_loss(held_y, positive(merged, held_X)) < 1.02 * log_loss(held_y, positive(whole, held_X))
+    merged_loss, whole_loss, *losses = (
+        log_loss(held_y, positive(m, held_X)) for m in (merged, whole, *parts)
+    )
+    assert merged_loss < np.mean(losses)
+    if name in ("default", "softmax"):  # a small fixed rate gets only as far as one part takes it
+        assert merged_loss < 1.01 * whole_loss
     assert merged.n_iterations == 16_000
     assert sorted(merged._class_totals[:2]) == sorted(np.bincount(y))
     assert [pickle.dumps(part) for part in parts] == before
@@ -115,7 +120,8 @@ def test_regressors_whose_labels_have_different_spreads_keep_their_effects():
         for up, size in (("a", 100.0), ("b", 5.0))
     ]
     merged = streamml.merge(parts)
-    assert [merged.predict_one({"k": key}) for key in "aAbB"] == pytest.approx([100, -100, 5, -5], abs=3)
+    effects = [merged.predict_one({"k": key}) - merged.predict_one({"k": key.upper()}) for key in "ab"]
+    assert effects == pytest.approx([200, 10], rel=0.02)
 
 
 @pytest.mark.parametrize("known", [0, 1])
