@@ -1,0 +1,185 @@
+"""From a snapshot's raw columns to the numbers that a library takes."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamml.core.arrays import Array
+from streamml.core.errors import require
+from streamml.core.jit import bind, helper, lean_kernel
+from streamml.core.state import Settings
+from streamml.snapshot.predictor import typed
+
+# How a column is coded. With ORDINAL, a number is one input and a category is a code, and absent stays NaN.
+# With the other two a category is one-hot, and an absent number takes the column's typical value.
+ORDINAL, SCALED, UNSCALED = range(3)
+MAX_CODES = 254  # with one more for all the rest, they fit the bins of any histogram method
+MAX_ONE_HOT = 32
+_LARGEST = 1e30  # float32, which some libraries use, holds sums of these
+_REACH = 10.0  # in spreads: the furthest that a scaled input can be
+_PRIOR_ROWS = 10.0
+
+FIRST_INPUT, FIRST_KEY, END_KEY, REST = range(4)  # a row of `Coding.plan`; REST is -1 for a number
+CENTRE, FACTOR, LIMIT, FILL = range(4)  # a row of `Coding.numbers`
+
+
+class Coding(Settings):
+    """A row of `plan` and of `numbers` for each column; `keys` are sorted within a column."""
+
+    def __init__(self, style: int, plan: Array, numbers: Array, keys: Array, codes: Array) -> None:
+        self.style, self.ordinal = style, style == ORDINAL
+        self.plan, self.numbers = typed(plan, np.int64, 2), typed(numbers, np.float64, 2)
+        self.keys, self.codes = typed(keys, np.float64, 1), typed(codes, np.int64, 1)
+        sound = self.plan.shape == self.numbers.shape and self.plan.shape[1] == 4
+        require(sound and len(self.keys) == len(self.codes), "the coding of columns has the wrong form")
+        firsts, starts, ends, rests = self.plan.T
+        self.widths = np.where((rests >= 0) & (style != ORDINAL), ends - starts + 1, 1)
+        self.n_inputs = int(self.widths.sum())
+        sound = ((starts >= 0) & (starts <= ends) & (ends <= len(self.keys)) & (rests <= ends - starts)).all()
+        sound = sound and np.array_equal(firsts, self.widths.cumsum() - self.widths)
+        sound = sound and all(
+            np.isin(self.codes[a:b], np.arange(b - a + 1)).all() for _, a, b, _ in self.plan
+        )
+        require(sound, "the coding of columns is out of bounds")
+
+    @property
+    def categorical(self) -> Array:
+        return self.plan[:, REST] >= 0  # type: ignore[no-any-return]
+
+    def apply(self, raw: Array) -> Array:
+        """Code the rows. Columns that came after this coding was made are left out."""
+        inputs = np.empty((len(raw), self.n_inputs))
+        _code(not self.ordinal, self.plan, self.numbers, self.keys, self.codes, typed(raw, float, 2), inputs)
+        return inputs
+
+    def bound(self, raw: Array, inputs: Array) -> Callable[[], None]:
+        arguments = (not self.ordinal, self.plan, self.numbers, self.keys, self.codes, raw, inputs)
+        return functools.partial(bind(_code, *arguments), *arguments)
+
+    def original(self, place: int, coded: float) -> float:
+        """The number in this column that an input stands for."""
+        factor = self.numbers[place, FACTOR]
+        return float(self.numbers[place, CENTRE] + (coded / factor if factor else 0.0))
+
+    def by_column(self, amounts: Array) -> Array:
+        """Add up amounts that are given for each input."""
+        return np.bincount(np.repeat(np.arange(len(self.plan)), self.widths), amounts, len(self.plan))
+
+
+class Sample(NamedTuple):
+    """What an estimator is fitted on."""
+
+    X: Array
+    y: Array  # classes are numbered from 0 without gaps
+    w: Array  # positive, with mean 1
+    n_classes: int  # 0 for a regressor or a clusterer
+    categorical: list[int]  # the inputs that hold categories' codes
+
+    def take(self, rows: Array) -> "Sample":
+        return self._replace(X=self.X[rows], y=self.y[rows], w=self.w[rows])
+
+
+def make_coding(style: int, raw: Sample) -> Coding:
+    plan, numbers, n_inputs, n_keys = [], [], 0, 0
+    keys, codes = [np.zeros(0)], [np.zeros(0, np.int64)]
+    categorical = set(raw.categorical)
+    for place, column in enumerate(raw.X.T):
+        present = ~np.isnan(column)
+        if place in categorical:
+            kept, ranks = _categories(style, column[present], raw.y[present], raw.w[present], raw.n_classes)
+            plan.append((n_inputs, n_keys, n_keys + len(kept), ranks[-1]))
+            numbers.append((0.0, 1.0, 0.0, 0.0))
+            keys.append(kept)
+            codes.append(ranks[:-1])
+            n_inputs, n_keys = n_inputs + (1 if style == ORDINAL else len(ranks)), n_keys + len(kept)
+        else:
+            plan.append((n_inputs, 0, 0, -1))
+            numbers.append(_scaling(style, column[present]))
+            n_inputs += 1
+    return Coding(style, np.array(plan), np.array(numbers), np.concatenate(keys), np.concatenate(codes))
+
+
+def _categories(style: int, keys: Array, y: Array, w: Array, n_classes: int) -> tuple[Array, Array]:
+    """The frequent keys, and a code for each and for the rest."""
+    distinct, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    frequent = np.argsort(-counts, kind="stable")[: MAX_CODES if style == ORDINAL else MAX_ONE_HOT]
+    frequent = np.sort(frequent[counts[frequent] >= 2 + len(keys) // 5000])
+    n_codes = len(frequent) + 1
+    if style != ORDINAL or n_codes == 1:
+        return distinct[frequent], np.arange(n_codes)
+    # In the order of their mean label, a threshold finds the best subset of categories (Breiman et al. 1984).
+    # With many classes, the order is along the first principal axis (Coppersmith et al. 1999).
+    groups = np.full(len(distinct), n_codes - 1)
+    groups[frequent] = np.arange(n_codes - 1)
+    groups = groups[which]
+    sizes = np.bincount(groups, w, n_codes)
+    if n_classes > 2:
+        sums = np.bincount(groups * n_classes + y, w, n_codes * n_classes).reshape(n_codes, n_classes)
+    else:
+        sums = np.bincount(groups, w * y, n_codes)[:, None]
+    excess = (sums - np.outer(sizes, sums.sum(axis=0) / sizes.sum())) / (sizes + _PRIOR_ROWS)[:, None]
+    if n_classes > 2:
+        axis = np.linalg.svd(excess * np.sqrt(sizes)[:, None], full_matrices=False)[2][0]
+        excess = (excess * axis).sum(axis=1, keepdims=True)
+    return distinct[frequent], excess[:, 0].argsort(kind="stable").argsort()
+
+
+def _scaling(style: int, values: Array) -> Sequence[float]:
+    centre, spread = _centre_and_spread(values)
+    if style == UNSCALED:
+        return 0.0, 1.0, 1e100, centre
+    if style == SCALED:
+        return centre, 1.0 / spread if spread else 0.0, _REACH, 0.0
+    # Trees ignore scale, but their libraries lose what is very small, very large, or far from zero.
+    factor = 2.0 ** -round(math.log2(spread)) if spread and not 1e-3 < spread < 1e20 else 1.0
+    return centre if spread and abs(centre) > 1e3 * spread else 0.0, factor, _LARGEST, math.nan
+
+
+def _centre_and_spread(values: Array) -> tuple[float, float]:
+    """The mean and standard deviation, with the farthest 1% of values pulled in. A constant has spread 0."""
+    if not len(values):
+        return 0.0, 0.0
+    values = values[:: 1 + len(values) // 8192].clip(-1e300, 1e300)
+    median = np.median(values)
+    distances = np.abs(values - median)
+    distances = distances[distances > 1e-300]
+    if not len(distances):
+        return float(median), 0.0
+    reach = np.quantile(distances, 0.99, method="lower")
+    pulled = (values - median).clip(-reach, reach) / reach
+    return float(median + reach * pulled.mean()), float(reach * pulled.std())
+
+
+@lean_kernel
+def _code(
+    one_hot: bool, plan: Array, numbers: Array, keys: Array, codes: Array, raw: Array, inputs: Array
+) -> None:
+    for row in range(len(raw)):
+        for place in range(min(len(plan), raw.shape[1])):
+            value, at = raw[row, place], np.uint64(plan[place, FIRST_INPUT])
+            if plan[place, REST] < 0:
+                scaled = (min(max(value, -1e300), 1e300) - numbers[place, CENTRE]) * numbers[place, FACTOR]
+                scaled = min(max(scaled, -numbers[place, LIMIT]), numbers[place, LIMIT])
+                inputs[row, at] = scaled if value == value else numbers[place, FILL]
+                continue
+            code = _find(keys, codes, plan[place, FIRST_KEY], plan[place, END_KEY], value, plan[place, REST])
+            if one_hot:
+                for other in range(plan[place, END_KEY] - plan[place, FIRST_KEY] + 1):
+                    inputs[row, plan[place, FIRST_INPUT] + other] = other == code and value == value
+            else:
+                inputs[row, at] = code if value == value else np.nan
+
+
+@helper
+def _find(keys: Array, codes: Array, first: int, end: int, key: float, rest: int) -> int:
+    size = end - first
+    if not size:
+        return rest
+    while size > 1:  # a binary search whose steps do not branch on the data
+        half = size >> 1
+        first += half * (keys[np.uint64(first + half)] <= key)
+        size -= half
+    return codes[np.uint64(first)] if keys[np.uint64(first)] == key else rest  # type: ignore[no-any-return]
