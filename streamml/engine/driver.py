@@ -70,18 +70,21 @@ class _Run:
             lineup.adopt(self._loop)
         else:
             self._loop = lineup.build(self._first_labels(first), make_scorer)
+        self._loop.reader.lenient = job.follow
         self._predictions = self._open(job.predictions, saved.get("predictions"))
         self._saved_at: Any = self._positions() if saved else None
 
     def complete(self) -> Result:
         job, loop = self._job, self._loop
-        ended = self._pump()
-        # Before the last waits are cut short, so that a log that has grown can go on from here.
-        self._checkpoint()
+        with loop.aside:
+            ended = self._pump()
+            # Before the last waits are cut short, so that a log that has grown can go on from here.
+            self._checkpoint()
+            if ended:
+                if self._labels:
+                    self._labels.drain(loop)
+                loop.advance()
         if ended:
-            if self._labels:
-                self._labels.drain(loop)
-            loop.advance()
             self._judge(1.0)
             self._columns.finish()
         self._rejects.finish()

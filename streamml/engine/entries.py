@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamml.core.arrays import Array
-from streamml.core.jit import helper, lean_kernel
+from streamml.core.jit import helper, lean_kernel, prefetch
 
 WAITING, LABELLED, LEARNED, CLOSED = range(4)  # an entry's state; the last two need nothing more
 HEAD, TAIL = range(2)
@@ -25,12 +25,25 @@ class Entries(NamedTuple):
 
 
 @helper
+def _home(table: Array, key: int) -> int:
+    return np.int64(key >> np.uint64(8)) & (len(table) - 1)  # type: ignore[return-value]
+
+
+@helper
+def look_ahead(entries: Entries, keys: Array, at: int) -> None:
+    """Start loading what finding the next of these keys will read: a slot, and later that slot's key."""
+    if at + 16 < len(keys):
+        prefetch(entries.table, _home(entries.table, keys[at + 16]))
+        prefetch(entries.keys, max(entries.table[_home(entries.table, keys[at + 8])], 0))
+
+
+@helper
 def find_slot(keys: Array, table: Array, key: int) -> int:
     mask = len(table) - 1
-    slot = np.int64(key >> np.uint64(8)) & mask
+    slot = _home(table, key)
     while table[slot] >= 0 and keys[table[slot]] != key:
         slot = (slot + 1) & mask
-    return slot  # type: ignore[return-value]
+    return slot
 
 
 @helper
@@ -91,6 +104,7 @@ def soonest(events: Entries) -> int:
 @lean_kernel
 def index_entries(entries: Entries) -> None:
     for at in range(entries.ends[TAIL]):
+        look_ahead(entries, entries.keys, at)
         if entries.keys[at]:
             entries.table[find_slot(entries.keys, entries.table, entries.keys[at])] = at
             if at >= entries.ends[HEAD]:

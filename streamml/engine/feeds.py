@@ -7,8 +7,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from streamml.base.protocol import Learner
 from streamml.engine.column_check import lists_only_positives
 from streamml.engine.intake import EventBatch
@@ -19,9 +17,9 @@ from streamml.features.batches import blocks
 from streamml.features.encoder import MAX_COLUMNS
 from streamml.sources import Chunk, Position, ReadOptions, open_source
 
+_BACKLOG_ROWS = 1000  # a chunk this large is likely to have another behind it
 _IDLE_SECONDS = 0.4  # a live label stream that had nothing is not asked again for so long
 # At the start and after a large chunk, silence may only mean a busy reader. Going on would make labels late.
-_BACKLOG_ROWS = 1000
 _BACKLOG_PATIENCE = 10  # empty chunks
 
 
@@ -101,19 +99,26 @@ class Piece(NamedTuple):
 
 def pieces(chunks: Iterable[Chunk], loop: Loop, learn: bool) -> Generator[Piece]:
     """Each piece is admitted already, and a thread encodes the next one while the caller processes it."""
+    cuts = ((chunk, batch) for chunk in chunks for batch in blocks(chunk.batch) or [chunk.batch])
+    start, upcoming = 0, None
+    rejected: dict[int, str] = {}
     with ThreadPoolExecutor(1, "streamml-encode") as encoder:
-        for chunk in chunks:
-            batches: list[pa.RecordBatch] = blocks(chunk.batch) or [chunk.batch]
-            start, rejected, upcoming = 0, {}, None
-            for at, batch in enumerate(batches, 1):
-                events, reasons = upcoming.result() if upcoming else loop.prepare(batch)
-                if events and learn:
-                    loop.admit(events)
-                if at < len(batches):
-                    upcoming = encoder.submit(loop.prepare, batches[at])
-                rejected |= {start + row: reason for row, reason in reasons.items()}
-                start += batch.num_rows
-                yield Piece(chunk, events, rejected, at == len(batches))
+        cut = next(cuts, None)
+        while cut:
+            chunk, batch = cut
+            events, reasons = upcoming.result() if upcoming else loop.prepare(batch)
+            if events and learn:
+                loop.admit(events)
+            rejected |= {start + row: reason for row, reason in reasons.items()}
+            start += batch.num_rows
+            # After a small chunk a live source may have nothing, and its rows should not wait for more.
+            ahead = chunk.batch.num_rows >= _BACKLOG_ROWS
+            cut = next(cuts, None) if ahead else None
+            upcoming = encoder.submit(loop.prepare, cut[1]) if cut else None
+            yield Piece(chunk, events, rejected, start == chunk.batch.num_rows)
+            if start == chunk.batch.num_rows:
+                start, rejected = 0, {}
+            cut = cut if ahead else next(cuts, None)
 
 
 class LabelFeed(Feed):

@@ -47,7 +47,7 @@ class Ledger(Stateful):
             0 <= self._ends[HEAD] <= self._ends[TAIL] <= size < 1 << 31, "pending events are out of bounds"
         )
         keys, times, y, states = self._columns
-        table = np.full(1 << (size * 3 // 2).bit_length(), -1, np.int32)
+        table = np.full(1 << (size * 2).bit_length(), -1, np.int32)
         heap, latest = np.zeros(size + 2, np.int32), np.array([NO_TIME])
         self._entries = Entries(keys, times, y, states, self._ends, table, heap, latest)
         if keys.any():

@@ -17,6 +17,7 @@ from streamml.engine.entries import (
     Entries,
     append_entry,
     find_slot,
+    look_ahead,
     note_time,
     soonest,
 )
@@ -93,6 +94,7 @@ def schedule(
         now = new.times[row]
         while n_labels < len(labels.times) and labels.times[n_labels] <= now:
             key, time, y = labels.keys[n_labels], labels.times[n_labels], labels.y[n_labels]
+            look_ahead(events, labels.keys, n_labels)
             n_labels += 1
             at = events.table[find_slot(events.keys, events.table, key)]
             if at >= max(events.ends[HEAD] - rules.memory, 0):
@@ -138,6 +140,7 @@ def schedule(
             # Held-back labels fall due in order of arrival, whatever their times, as in River.
             append_entry(events, key, now, y, CLOSED if np.isnan(y) else LABELLED)
             continue
+        look_ahead(events, new.keys, row)
         slot = find_slot(events.keys, events.table, key)
         at = events.table[slot]
         if at >= max(events.ends[HEAD] - rules.memory, 0) and now < events.times[at] + rules.wait:

@@ -11,6 +11,7 @@ from streamml.base.protocol import LEARN, PREDICT, PREDICT_THEN_LEARN, Data, Eve
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, Stateful
+from streamml.engine.aside import Aside
 from streamml.engine.baseline import Baseline
 from streamml.engine.columns import decoded
 from streamml.engine.ids import read_ids
@@ -29,7 +30,10 @@ _THREADED_EVENTS = 2048
 
 
 class Scorer(Protocol):
-    """A `Stateful` that judges one model's predictions. `Scoreboard` is the usual one."""
+    """A `Stateful` that judges one model's predictions. `Scoreboard` is the usual one.
+
+    It may be updated on another thread, while the model has moved on.
+    """
 
     def update_many(self, y: Array, predictions: Array, w: Array) -> Array | None:
         """Return each row's loss, if there is such a thing. Only a clusterer's rows can have a NaN `y`."""
@@ -88,6 +92,9 @@ class Loop(Stateful):
         tolerance = join.wait if join and join.by == "id" else None
         self.event_order, self.label_order = TimeOrder(tolerance), TimeOrder(tolerance)
         self._pending = Pending()
+        # Inside `with loop.aside:` scoring overlaps learning. Scores are complete when the block ends.
+        self.aside = Aside()
+        self._threads = ThreadPoolExecutor(len(models), "streamml-model")  # each starts when first needed
         # For each model, the first model that encodes as it does.
         encodings = [model.encoding for model in models.values()]
         self._encoders = [encodings.index(encoding) for encoding in encodings]
@@ -129,7 +136,7 @@ class Loop(Stateful):
             if not learn:
                 predictions = self._run([each.data for each in new.encoded], Events.each_row(PREDICT, new.y))
                 return dict(zip(self.models, predictions, strict=True))
-            self.sample.add_rows(self.rows, new.features)
+            self.aside.do(self.sample.add_rows, self.rows, new.features)
             if new.times is not None:
                 self.event_order.update(new.times)
             predictions = self._learn_now(new) if self.join is None else self._learn_later(new, self.join)
@@ -177,6 +184,10 @@ class Loop(Stateful):
         ids = {} if outcome.ids is None else {self.roles.id: decoded(outcome.ids)}
         return pa.RecordBatch.from_arrays([*ids.values(), *columns.values()], [*ids, *columns])
 
+    def _pack(self) -> dict[str, Any]:
+        self.aside.settle()
+        return super()._pack()
+
     def _read_events(self, batch: pa.RecordBatch) -> EventBatch:
         columns, features = self.roles.split(batch)
         by = self.join.by if self.join else None
@@ -204,9 +215,8 @@ class Loop(Stateful):
         first, *others = self._each_model(data)
         if not others or len(events.y) < _THREADED_EVENTS:
             return [run(*pair) for pair in (first, *others)]
-        with ThreadPoolExecutor(len(others)) as pool:  # kernels release the GIL
-            later = [pool.submit(run, *pair) for pair in others]
-            return [run(*first), *(answers.result() for answers in later)]
+        later = [self._threads.submit(run, *pair) for pair in others]  # kernels release the GIL
+        return [run(*first), *(answers.result() for answers in later)]
 
     def _learn_now(self, new: EventBatch) -> list[Array]:
         y = np.zeros(len(new.y)) if self.target == "cluster" else new.y  # which learns without labels
@@ -214,7 +224,8 @@ class Loop(Stateful):
         learned = (events.actions == PREDICT_THEN_LEARN) & (new.w > 0)
         predictions = self._run([encoded.data for encoded in new.encoded], events)
         rows = slice(None) if learned.all() else np.flatnonzero(learned)
-        self._score(self.rows + events.rows[rows], new.y[rows], new.w[rows], [p[rows] for p in predictions])
+        scored = [own[rows] for own in predictions]
+        self.aside.do(self._score, self.rows + events.rows[rows], new.y[rows], new.w[rows], scored)
         return predictions
 
     def _learn_later(self, new: EventBatch, join: Join) -> list[Array]:
@@ -245,7 +256,7 @@ class Loop(Stateful):
             concat_predictions([*(block.predictions[at] for block in old), own])[rows[learned]]
             for at, own in enumerate(fresh)
         ]
-        self._score(steps.entries[learned], steps.y[learned], w[learned], stored)
+        self.aside.do(self._score, steps.entries[learned], steps.y[learned], w[learned], stored)
         return fresh
 
     def _score(self, numbers: Array, y: Array, w: Array, predictions: list[Array]) -> None:

@@ -10,7 +10,7 @@ from streamml.base import labels
 from streamml.base.protocol import Learner, Target
 from streamml.core.arrays import Array
 from streamml.core.arrow import texts_to_arrow, to_arrow
-from streamml.core.errors import InputError, require
+from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.state import Part, Stateful
 
 _MOST_NUMBERED_CLASSES = 30
@@ -52,6 +52,8 @@ class LabelReader(Stateful):
         self.positive = positive
         self._binary = labels.BinaryLabels(positive)
         self.classes: list[Hashable] = []
+        # A third value of a binary label is then a bad row. A live stream cannot be corrected and run again.
+        self.lenient = False
 
     def read(self, column: pa.Array) -> tuple[Array, Any]:
         """Return the labels, and a note to `remember` if they are used."""
@@ -62,6 +64,8 @@ class LabelReader(Stateful):
         try:
             return self._binary.read(column)
         except InputError as error:
+            if self.lenient and (reasons := self._misfits(column)):
+                raise BadRowsError(reasons) from None
             if advice := _ADVICE.get(guess_target(column)):
                 seen = str(error).partition(", not a usual")[0].partition(", but there")[0]
                 raise InputError(f"{seen}, but a binary model takes two; correct them, or {advice}") from None
@@ -72,6 +76,17 @@ class LabelReader(Stateful):
             self._binary.remember(note)
         elif note is not None:
             self.classes = note
+
+    def _misfits(self, column: pa.Array) -> dict[int, str]:
+        values, indices = labels.distinct(column)
+        trial, reasons = self._binary.clone(include_attributes=True), {}
+        for place, value in enumerate(values):
+            try:
+                if seen := trial.read_one(value)[1]:
+                    trial.remember(seen)
+            except InputError as error:
+                reasons[place] = str(error)
+        return {row: reasons[place] for row, place in enumerate(indices.tolist()) if place in reasons}
 
     def classes_for(self, model: Learner) -> Sequence[Hashable]:
         """The labels that this reader's numbers stand for, as the model knows them."""

@@ -1,6 +1,7 @@
 """How a model's loss moves along the stream: a fixed number of points, and where it drifted upwards."""
 
-from typing import NamedTuple
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Trend(Stateful):
     _parts = {
         **{
             name: Part()
-            for name in ("_sums", "_totals", "_latest", "_stride", "_n_blocks", "_detector", "drifts")
+            for name in ("_sums", "_totals", "_latest", "_stride", "_n_blocks", "_window", "drifts")
         },
         "_carry": Part(grows=True),
     }
@@ -46,7 +47,7 @@ class Trend(Stateful):
         self._stride = 1  # blocks in a point
         self._n_blocks = 0
         self._carry = np.zeros((2, 0))
-        self._detector = _new_detector().__getstate__()
+        self._detector = _new_detector()
         self.drifts: list[int] = []  # the rows scored when each was noticed
 
     def update(self, losses: Array, w: Array) -> None:
@@ -90,18 +91,29 @@ class Trend(Stateful):
         )
         latest = np.append(self._latest, levels)
         self._latest = latest[-_LATEST_BLOCKS:].copy()
-        detector = _new_detector()
-        detector.__setstate__(self._detector)
-        for block, level in enumerate(levels.tolist(), 1):
-            total, width = detector.get_total(), detector.get_width()
-            if detector.update(level):
-                # ADWIN may keep much of the old window, which then shows the direction but not the size.
-                before, kept = total / width, detector.get_total() / detector.get_width()
-                rise = latest[block : block + _LATEST_BLOCKS].mean() - before
-                if kept > before and rise > _STRETCH * _SMALLEST_RISE and len(self.drifts) < MAX_DRIFTS:
-                    self.drifts.append((self._n_blocks + block) * BLOCK_ROWS)
-                detector = _new_detector()
-        self._detector = detector.__getstate__()
+        done = 0
+        while done < len(levels):
+            total, width = self._detector.get_total(), self._detector.get_width()
+            alarms = map(self._detector.update, levels[done:].tolist())
+            if not (n_fed := next(itertools.compress(itertools.count(1), alarms), 0)):
+                return
+            before = np.cumsum(np.append(total, levels[done : done + n_fed - 1]))[-1] / (width + n_fed - 1)
+            done += n_fed
+            # ADWIN may keep much of the old window, which then shows the direction but not the size.
+            upwards = self._detector.get_total() / self._detector.get_width() > before
+            rise = latest[done : done + _LATEST_BLOCKS].mean() - before
+            if upwards and rise > _STRETCH * _SMALLEST_RISE and len(self.drifts) < MAX_DRIFTS:
+                self.drifts.append((self._n_blocks + done) * BLOCK_ROWS)
+            self._detector = _new_detector()
+
+    @property
+    def _window(self) -> Any:
+        """The detector's state, as it is saved."""
+        return self._detector.__getstate__()
+
+    @_window.setter
+    def _window(self, state: Any) -> None:
+        self._detector.__setstate__(state)
 
     def _restored(self) -> None:
         fits = self._stride >= 1 and 0 <= self._n_blocks <= MAX_POINTS * self._stride

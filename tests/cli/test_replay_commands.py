@@ -98,6 +98,7 @@ def test_a_followed_log_is_predicted_as_it_grows(log, tmp_path):
         for number in range(3):
             with log.open("a") as file:
                 file.write(f"new{number},1970-01-02 00:00:00,s1,0.5,1\n")
+                file.write("odd,1970-01-02 00:00:00,s1,0.5,maybe\n")
             deadline = time.monotonic() + 60
             while not (out.exists() and f"new{number}" in out.read_text()) and time.monotonic() < deadline:
                 time.sleep(0.02)
