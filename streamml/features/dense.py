@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -53,13 +54,9 @@ class DenseColumns(Stateful):
     def encode(self, cells: Cells) -> pa.RecordBatch:
         """The cells in a form that can wait: it names its own columns, so later places do not affect it."""
         sources, names, categorical = self._usable(cells.layout)
-        # One column of lists, named by a description: thousands of Arrow columns would be slow to make.
-        values = np.zeros((cells.values.shape[1], max(len(names), 1)))
         in_order = np.array_equal(sources, np.arange(len(cells.values)))
-        values[:, : len(names)] = (cells.values if in_order else cells.values[sources]).T
-        flat = pa.Array.from_buffers(pa.float64(), values.size, [None, pa.py_buffer(values)])
-        lists = pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-        return pa.RecordBatch.from_arrays([lists], [json.dumps([names, categorical])])
+        values = (cells.values if in_order else cells.values[sources]).T
+        return numbers_batch(names, values if names else np.zeros((len(values), 1)), categorical)
 
     def learn(self, batch: pa.RecordBatch, rows: Array) -> list[int]:
         """Place the new columns of these rows, taken in this order.
@@ -67,13 +64,13 @@ class DenseColumns(Stateful):
         Returns, for each new place, the index into `rows` at which it was needed.
         """
         names, categorical, values = _opened(batch)
-        new = [at for at, name in enumerate(names) if name not in self._places]
+        new = [] if names == self.names else [at for at, name in enumerate(names) if name not in self._places]
         if not new or not len(rows):
             return []
         present = ~np.isnan(values[:, new])[rows]
         firsts = zip(present.argmax(axis=0).tolist(), present.any(axis=0).tolist(), new, strict=True)
-        arrivals = sorted((first, names[at], categorical[at]) for first, seen, at in firsts if seen)
-        return [first for first, name, is_category in arrivals if self._place(name, is_category)]
+        arrivals = sorted((first, _rank(names[at]), at) for first, seen, at in firsts if seen)
+        return [first for first, _, at in arrivals if self._place(names[at], categorical[at])]
 
     def matrix(self, batch: pa.RecordBatch) -> Array:
         """The batch as (rows, `width`). It may be the batch's own memory: do not write to it."""
@@ -88,9 +85,10 @@ class DenseColumns(Stateful):
         route = self._routes.get(id(layout))
         if route is None or (learn and route[3]):
             sources, names, categorical = self._usable(layout)
-            for name, is_category, source in sorted(zip(names, categorical, sources, strict=True)):
-                if learn and name not in self._places and not np.isnan(cells.values[source, 0]):
-                    self._place(name, is_category)
+            new = [at for at, name in enumerate(names) if name not in self._places] if learn else []
+            for at in sorted(new, key=lambda at: _rank(names[at])):
+                if not np.isnan(cells.values[sources[at], 0]):
+                    self._place(names[at], categorical[at])
             order = self._sources(names, sources)
             if len(self._routes) >= MAX_PLANS:
                 self._routes.clear()
@@ -142,6 +140,25 @@ class DenseColumns(Stateful):
         require(sound, f"the columns are not distinct, or over {self.limit:,}")
         # By a layout's id: the layout, `_sources`, whether none is -1, and whether a column is new.
         self._routes: dict[int, tuple[Layout, Array, bool, bool]] = {}
+
+
+def numbers_batch(names: Sequence[str], values: Array, categorical: Sequence[bool] = ()) -> pa.RecordBatch:
+    """`DenseColumns.encode` for a checked (rows, columns) matrix. One of float64 rows is not copied."""
+    # One column of lists, named by a description: thousands of Arrow columns would be slow to make.
+    values = np.ascontiguousarray(values, np.float64)
+    flat = pa.Array.from_buffers(pa.float64(), values.size, [None, pa.py_buffer(values)])
+    lists = pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+    return pa.RecordBatch.from_arrays([lists], [_description(tuple(names), tuple(categorical))])
+
+
+def _rank(name: str) -> tuple[list[str], str]:
+    """Columns that arrive together are placed in this order. "x2" precedes "x10", as in most matrices."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
+
+
+@functools.lru_cache(8)
+def _description(names: tuple[str, ...], categorical: tuple[bool, ...]) -> str:
+    return json.dumps([names, categorical or [False] * len(names)])
 
 
 @functools.lru_cache(8)

@@ -1,0 +1,8 @@
+"""Clustering of streams: k-means, ISODATA, Gaussian mixtures, and the choice of k."""
+
+from streamml.cluster.gap import GapStatistic, gap_statistic
+from streamml.cluster.isodata import ISODATA
+from streamml.cluster.k_means import MiniBatchKMeans
+from streamml.cluster.mixture import GaussianMixture
+
+__all__ = ["ISODATA", "GapStatistic", "GaussianMixture", "MiniBatchKMeans", "gap_statistic"]

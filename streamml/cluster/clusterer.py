@@ -1,0 +1,132 @@
+"""River's interface for clusterers, and the engine's."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from river import base as river_base
+
+from streamml.base.frames import series_like
+from streamml.base.protocol import LEARN, PREDICT, Data, Events
+from streamml.cluster.core import C, Learning
+from streamml.cluster.points import Points
+from streamml.core.arrays import Array
+from streamml.core.names import canonical
+from streamml.features.batches import blocks
+
+_LEADING_BITS = 5
+
+
+class ByColumn(dict[str, Any]):
+    """Values by canonical column name, which are also found under the name as it was given."""
+
+    def __missing__(self, name: Any) -> Any:
+        if canonical(name) not in self:
+            raise KeyError(name)
+        return self[canonical(name)]
+
+
+class Clusterer(Learning[C], river_base.Clusterer):
+    """Answers must not ignore much of a short stream, nor may asking change what is learned.
+
+    So they come from a stand-in that has learned the waiting rows too, but for at most the last sixteenth
+    of the stream. It is made on demand, which costs nothing while a model only learns.
+    """
+
+    _stand_in: tuple[int, Self] | None
+
+    @property
+    def centers(self) -> dict[int, dict[str, float]]:
+        """Each cluster's mean of each numeric column, in the column's own unit."""
+        with self._lock:
+            model = self._answering()
+            rows = model._space.own_units(model._clusters.numbers).tolist()
+            return {at: ByColumn(zip(self._columns.names, row, strict=False)) for at, row in enumerate(rows)}
+
+    @property
+    def sizes(self) -> dict[int, float]:
+        """The weight of each cluster's rows, less what is forgotten."""
+        with self._lock:
+            return dict(enumerate(self._answering()._clusters.sizes.tolist()))
+
+    def predict_one(self, x: Mapping[Any, Any]) -> int:
+        """The row's cluster; 0 until a row has been learned."""
+        with self._lock:
+            return int(self._assign(self._point(x))[0])
+
+    def predict_many(self, X: Any) -> Any:
+        return series_like(X, self._for_each_block(X, self._assign).astype(np.int64))
+
+    def flush(self) -> None:
+        """Learn the rows that wait for their mini-batch to fill, as at the end of a stream."""
+        with self._lock:
+            if self._waiting.count:
+                self._step(self._waiting.pop())
+
+    def run(self, data: Data, events: Events) -> Array:
+        with self._lock:
+            learning, asked = (events.actions & LEARN > 0) & (events.w > 0), events.actions & PREDICT > 0
+            rows, w = (
+                (events.rows, events.w) if learning.all() else (events.rows[learning], events.w[learning])
+            )
+            self._columns.learn(data, rows)
+            points, answers = self._points(data), np.zeros((len(asked), 1))
+            lesson = _rows_of(points, rows)
+            lesson = Points(lesson.numbers, np.ascontiguousarray(w, np.float64), lesson.tokens)
+            if not asked.any():
+                self._feed(lesson)
+                return answers
+            questions, places = _rows_of(points, events.rows[asked]), np.flatnonzero(asked)
+            learned_before, learned, answered = (learning.cumsum() - learning)[asked], 0, 0
+            while answered < len(places):
+                until = learned + self._rows_to_next_answers()
+                now = slice(answered, int(learned_before.searchsorted(until)))
+                if now.stop > answered:
+                    answers[places[now], 0] = self._assign(questions[now])
+                self._feed(lesson[learned:until])
+                learned, answered = until, now.stop
+            self._feed(lesson[learned:])
+            return answers
+
+    def describe(self) -> dict[str, Any]:
+        with self._lock:
+            facts = {"rows_learned": self._sample.seen + self._waiting.count, "clusters": len(self.sizes)}
+            return {**super().describe(), **facts, "sizes": self.sizes, "centers": self.centers}
+
+    def _assign(self, points: Points) -> Array:
+        model = self._answering()
+        if not len(model._clusters):
+            return np.zeros(len(points), np.int32)
+        return model._clusters.assign(model._space.place(points))
+
+    def _for_each_block(self, X: Any, answer: Callable[[Points], Array], *shape: int) -> Array:
+        with self._lock:
+            pieces = [answer(self._points(encoded.data)) for _, encoded in self._encode_blocks(blocks(X))]
+            return np.concatenate(pieces) if pieces else np.zeros((0, *shape))
+
+    def _answering(self) -> Self:
+        n_rows = self._sample.seen + self._waiting.count
+        n_rows -= n_rows % _grain(n_rows)
+        if n_rows <= self._sample.seen or _grain(n_rows) >= self._due:
+            return self
+        if self._stand_in is None or self._stand_in[0] != n_rows:
+            self._stand_in = None  # or the new one would keep the old alive
+            self._stand_in = n_rows, self._ahead(n_rows - self._sample.seen)
+        return self._stand_in[1]
+
+    def _rows_to_next_answers(self) -> int:
+        n_rows = self._sample.seen + self._waiting.count
+        return min(self._due - self._waiting.count, _grain(n_rows) - n_rows % _grain(n_rows))
+
+    def _forget_shortcuts(self) -> None:
+        super()._forget_shortcuts()
+        self._stand_in = None
+
+
+def _grain(n_rows: int) -> int:
+    return 1 << max(n_rows.bit_length() - _LEADING_BITS, 0)
+
+
+def _rows_of(points: Points, rows: Array) -> Points:
+    is_all = len(rows) == len(points) and (rows == np.arange(len(rows))).all()
+    return points if is_all else points.take(rows)
