@@ -1,5 +1,6 @@
 """Finds the commands, runs one, and turns any failure into one line."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -48,7 +49,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
-    sys.exit(run())
+    # Importing numba makes objects by the hundred thousand. Sweeping them, then and at exit, takes 0.1 s.
+    gc.set_threshold(100_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _cause(error: Exception) -> str:
