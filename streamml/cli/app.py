@@ -1,5 +1,6 @@
 """Finds the commands, runs one, and turns any failure into one line."""
 
+import errno
 import gc
 import importlib
 import os
@@ -59,6 +60,8 @@ def main() -> NoReturn:
 def _cause(error: Exception) -> str:
     if isinstance(error, StreammlError | click.ClickException):
         return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full; free some space and run this again. What was saved before is intact"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, MemoryError):

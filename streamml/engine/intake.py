@@ -11,7 +11,7 @@ from streamml.core.arrays import Array
 from streamml.core.errors import BadRowsError
 from streamml.core.state import Settings
 from streamml.engine.columns import split_off, take_rows
-from streamml.engine.times import NO_TIME, read_times
+from streamml.engine.times import NO_TIME, parse_times, read_times
 
 T = TypeVar("T")
 
@@ -26,12 +26,14 @@ class Roles(Settings):
         time: str | None = None,
         weight: str | None = None,
         ignore: tuple[str, ...] | None = None,
+        date_format: str | None = None,
     ) -> None:
         self.label = label
         self.id = id
         self.time = time
         self.weight = weight
         self.ignore = ignore
+        self.date_format = date_format
 
     def split(self, batch: pa.RecordBatch) -> tuple[dict[str, pa.Array], pa.RecordBatch]:
         """The column of each role that has one (all null if the batch lacks it), and the features."""
@@ -40,6 +42,8 @@ class Roles(Settings):
         columns = {
             role: found[name] if name in found else pa.nulls(len(batch)) for role, name in named.items()
         }
+        if self.date_format and "time" in columns:
+            columns["time"] = parse_times(columns["time"], self.date_format)
         return columns, features
 
 

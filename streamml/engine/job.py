@@ -1,6 +1,7 @@
 """The settings of a replay, checked against each other before anything is read."""
 
 import dataclasses
+import fnmatch
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -123,11 +124,8 @@ class Job:
     def _normalise(self) -> None:
         for name in (*INPUTS, "model"):
             value = getattr(self, name)
-            rows = name != "model" and isinstance(value, list) and value and isinstance(value[0], Mapping)
             if name != "model" or not isinstance(value, dict):
-                setattr(
-                    self, name, tuple(value) if isinstance(value, list | tuple) and not rows else (value,)
-                )
+                setattr(self, name, tuple(value) if isinstance(value, list | tuple) else (value,))
         for name in ("ignore", "categorical", "text", "numeric"):
             setattr(self, name, units.names(getattr(self, name), flag(name)))
         self.cross = units.pairs(self.cross)
@@ -172,10 +170,15 @@ class Job:
             path = Path(output).resolve()
             if name != "save":
                 taken |= {_place(source): "the saved model" for source in self.from_}
-            if path.is_file() or not path.exists():
-                clash = taken.get(str(path))
-                require(not clash, f"{flag(name)} {output} would overwrite {clash}; choose another name")
+            if path.exists() and not (path.is_file() or path.is_dir()):  # a device or a pipe
+                continue
+            clash = taken.get(str(path))
+            require(not clash, f"{flag(name)} {output} would overwrite {clash}; choose another name")
             taken[str(path)] = flag(name)
+            if name in ("predictions", "rejects") and not path.name.startswith((".", "_")):
+                for source in filter(units.is_path, (*self.sources, *self.labels)):
+                    within = path.is_relative_to(_place(source)) or _matches(path, _place(source))
+                    require(not within, f"{flag(name)} {output} would be read as part of {source}; move it")
             if name != "checkpoint":
                 require(not path.is_dir(), f"{flag(name)} needs a file, but {output} is a folder")
                 made = self.checkpoint and Path(self.checkpoint).resolve().is_relative_to(path.parent)
@@ -184,6 +187,10 @@ class Job:
 
 def flag(name: str) -> str:
     return "the source" if name == "sources" else "--" + name.strip("_").replace("_", "-")
+
+
+def _matches(path: Path, glob: str) -> bool:
+    return fnmatch.fnmatchcase(str(path), glob.replace("**/", "*")) if "**" in glob else path.match(glob)
 
 
 def _place(source: Any) -> str:

@@ -20,6 +20,7 @@ from streamml.engine.targets import guess_target
 from streamml.features.settings import Features
 
 ScorerMaker = Callable[[Learner], Scorer]
+_DEFAULTS = {None: "logistic", "binary": "logistic", "multiclass": "softmax", "regression": "linear"}
 
 
 class Lineup:
@@ -30,7 +31,7 @@ class Lineup:
         named = isinstance(job.model, dict)
         given = list(job.model.values() if named else job.model)
         specs = [Spec.parse(model) if isinstance(model, str) else model for model in given]
-        self._entries = [load_model(path) for path in job.from_] or specs or [Spec.parse("logistic")]
+        self._entries = [load_model(path) for path in job.from_] or specs or [Spec(_DEFAULTS[job.target], {})]
         self.ready: list[Learner] = [entry for entry in self._entries if not isinstance(entry, Spec)]
         for model in self.ready:
             self._check_ready(model)
@@ -55,7 +56,7 @@ class Lineup:
         if job.waiting:
             join = Join(*job.waiting, job.unlabelled or "skip", job.learn_at, job.max_pending)
         scorers = make_scorer and {name: make_scorer(model) for name, model in models.items()}
-        roles = Roles(**job.roles, ignore=job.ignore or None)
+        roles = Roles(**job.roles, ignore=job.ignore or None, date_format=job.date_format)
         loop = Loop(models, roles, join, target, positives[0] if positives else None, scorers)
         require(not positives or loop.target == "binary", f"--positive is for two classes, not {loop.target}")
         return loop

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamml.base.labels import distinct
 from streamml.core.arrays import Array
@@ -43,6 +44,18 @@ def read_times(column: pa.Array) -> Array:
     return np.where(has_value(column), times, NO_TIME) if column.null_count else times
 
 
+def parse_times(column: pa.Array, date_format: str) -> pa.Array:
+    """Text, as Parquet files and tables may hold, as timestamps. Any other column stays as it is."""
+    column = decoded(column)
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    times = pc.strptime(column, date_format, "us", error_is_null=True)
+    if len(bad := np.flatnonzero(has_value(column) & ~has_value(times))):
+        reason = "the time {!r:.60} does not match --date-format"
+        raise BadRowsError({row: reason.format(column[row].as_py()) for row in bad.tolist()})
+    return times
+
+
 def _from_numbers(numbers: Array) -> Array:
     size = np.abs(numbers)
     scaled = numbers * np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
@@ -61,7 +74,7 @@ def _from_text(column: pa.Array) -> Array:
     texts, indices = distinct(column)
     times = [_one_time(text) for text in texts]
     if len(bad := np.flatnonzero(np.array([time is None for time in times])[indices])):
-        reason = "the time {!r:.60} is neither ISO 8601 (2024-05-31 14:30:00) nor a number"
+        reason = "the time {!r:.60} is neither ISO 8601 (2024-05-31 14:30:00) nor a number; see --date-format"
         raise BadRowsError({row: reason.format(texts[indices[row]]) for row in bad.tolist()})
     return np.array(times, np.int64)[indices]
 

@@ -56,7 +56,14 @@ def _over_time(result: Result, facts: dict[str, Any]) -> Iterator[Html]:
             axes.plot(history.rows, shown(history.overall), linewidth=2, **style)
             marks = {"color": colour(place), "transform": axes.get_xaxis_transform()}
             drifts = loop.trends[name].drifts
-            axes.vlines(drifts, 0, 1, linestyles="dotted", linewidth=0.9, **marks)
+            axes.vlines(
+                drifts if len(drifts) <= _MOST_DRIFTS else [],
+                0,
+                1,
+                linestyles="dotted",
+                linewidth=0.9,
+                **marks,
+            )
             axes.plot(drifts, np.full(len(drifts), 0.98), "v", **marks)
             refits = [row for row in facts[name].get("refits", ()) if row <= loop.scored]
             axes.plot(refits, np.full(len(refits), 0.02), "|", **marks)

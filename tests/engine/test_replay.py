@@ -1,3 +1,4 @@
+import datetime
 import math
 
 import numpy as np
@@ -152,6 +153,29 @@ def test_an_unsorted_log_gets_a_warning():
     assert "far from sorted by --time" in streamml.replay(log, bits=8, **ROLES).warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("spell", "date_format"),
+    [
+        (lambda time: time.timestamp(), None),
+        (lambda time: int(time.timestamp() * 1e3), None),
+        (
+            lambda time: time.astimezone(
+                datetime.timezone(datetime.timedelta(hours=time.second % 3))
+            ).isoformat(),
+            None,
+        ),
+        (lambda time: time.strftime("%d/%m/%Y %H.%M.%S"), "%d/%m/%Y %H.%M.%S"),
+    ],
+)
+def test_times_mean_the_same_however_they_are_written(spell, date_format):
+    log, first = clicks(200), datetime.datetime(2024, 5, 3, tzinfo=datetime.UTC)
+    times = [spell(first + datetime.timedelta(seconds=row)) for row in range(200)]
+    result = streamml.replay(
+        replaced(log, "time", times), delay="1m", date_format=date_format, bits=8, **ROLES
+    )
+    assert same_models(result.model, streamml.replay(log, delay=60, bits=8, **ROLES).model)
+
+
 def test_regression_beats_the_running_mean():
     log = clicks(2000)
     y = 100 + 30 * log["price"].to_numpy()
@@ -182,6 +206,7 @@ def test_regression_beats_the_running_mean():
         ({"predictions": "p.xlsx"}, "must end in"),
         ({"save": "no/such/m.sml"}, "there is no folder"),
         ({"predictions": "log.parquet"}, "would overwrite a source"),
+        ({"rejects": "bad.parquet", "labels": "*.parquet", "wait": "1h"}, "would be read as part of"),
     ],
 )
 def test_a_wrong_setting_is_refused_by_name(settings, message, tmp_path, monkeypatch):
