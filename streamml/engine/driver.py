@@ -165,7 +165,7 @@ class _Run:
     def _open(self, target: str | None, position: Any) -> Sink | None:
         if target is None:
             return None
-        sink = open_sink(target, position, self._checkpoints and self._checkpoints.folder)
+        sink = open_sink(target, position, self._checkpoints.folder if self._checkpoints else None)
         self._stack.callback(sink.close)
         return sink
 

@@ -47,7 +47,7 @@ def find_slot(keys: Array, table: Array, key: int) -> int:
 
 
 @helper
-def append_entry(entries: Entries, key: int, time: int, y: float, state: int) -> int:
+def append_entry(entries: Entries, key: int | np.uint64, time: int, y: float, state: int) -> int:
     at: int = entries.ends[TAIL]
     entries.keys[at], entries.times[at], entries.y[at], entries.states[at] = key, time, y, state
     entries.ends[TAIL] += 1
@@ -56,7 +56,7 @@ def append_entry(entries: Entries, key: int, time: int, y: float, state: int) ->
 
 @helper
 def _sooner(times: Array, one: int, other: int) -> bool:
-    return times[one] < times[other] or (times[one] == times[other] and one < other)  # type: ignore[no-any-return]
+    return times[one] < times[other] or (times[one] == times[other] and one < other)
 
 
 @helper

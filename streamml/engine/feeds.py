@@ -13,7 +13,7 @@ from streamml.engine.intake import EventBatch
 from streamml.engine.job import Job
 from streamml.engine.loop import Loop
 from streamml.engine.rejects import RejectLog
-from streamml.features.batches import blocks
+from streamml.features.batches import blocks, count_rows
 from streamml.features.encoder import MAX_COLUMNS
 from streamml.sources import Chunk, Position, ReadOptions, open_source
 
@@ -110,7 +110,7 @@ def pieces(chunks: Iterable[Chunk], loop: Loop, learn: bool) -> Generator[Piece]
             if events and learn:
                 loop.admit(events)
             rejected |= {start + row: reason for row, reason in reasons.items()}
-            start += batch.num_rows
+            start += count_rows(batch)
             # After a small chunk a live source may have nothing, and its rows should not wait for more.
             ahead = chunk.batch.num_rows >= _BACKLOG_ROWS
             cut = next(cuts, None) if ahead else None
@@ -126,6 +126,7 @@ class LabelFeed(Feed):
 
     def __init__(self, job: Job, saved: Any, rejects: RejectLog, warn: Callable[[str], None]) -> None:
         """`saved` is an earlier `state`, or None."""
+        self._only_positives: bool | None
         position, self._only_positives = saved or (None, None)
         hints = {"columns": list(job.roles.values()), "text": [job.id], "times": [job.time]}
         super().__init__(job.labels, job, {**hints, "labels": [*filter(None, [job.label])]}, position, warn)

@@ -13,7 +13,7 @@ from streamml.engine.times import NO_TIME
 from streamml.engine.units import MAX_PENDING
 
 REMEMBERED_IDS = 500_000  # after their wait, to tell a late label from one for an unknown id
-_DTYPES = (np.uint64, np.int64, np.float64, np.uint8)
+_DTYPES = tuple(map(np.dtype, ("uint64", "int64", "float64", "uint8")))
 
 
 class Ledger(Stateful):

@@ -45,7 +45,9 @@ class Lineup:
     def build(self, first_labels: pa.Array | None = None, make_scorer: ScorerMaker | None = None) -> Loop:
         """A new loop. `first_labels` tell models that take several kinds of label which one it is."""
         job, target = self._job, self._target(first_labels)
-        built = [self._build(entry, target) if isinstance(entry, Spec) else entry for entry in self._entries]
+        built: list[Any] = [
+            self._build(entry, target) if isinstance(entry, Spec) else entry for entry in self._entries
+        ]
         models = dict(zip(self.names, built, strict=True))
         require(job.id not in models, f"--id {job.id} is also a model's name; rename the column")
         own = [model.positive for model in built if getattr(model, "positive", None) is not None]
@@ -121,7 +123,7 @@ class Lineup:
         """A command may repeat its --model beside --from, but not change it."""
         remedy = "--from goes on with the saved settings, so leave --model out"
         require(len(specs) == len(self.ready), remedy)
-        for spec, model in zip(specs, self._entries, strict=True):
+        for spec, model in zip(specs, self.ready, strict=True):
             fresh: Any = self._build(spec, model.target) if isinstance(spec, Spec) else spec
             changed = [name for name in fresh.differences(model) if not name.startswith("features.")]
             unsaid = isinstance(spec, Spec) and not spec.settings and "type" not in changed

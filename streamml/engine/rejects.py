@@ -68,7 +68,7 @@ class RejectLog(Stateful):
 
 
 def _to_batch(rejects: Sequence[Reject]) -> pa.RecordBatch:
-    files, lines, reasons, texts = ([reject[at] for reject in rejects] for at in range(4))
+    files, lines, reasons, texts = zip(*rejects, strict=True) if rejects else [()] * 4
     columns = [
         texts_to_arrow(files),
         to_arrow(np.array(lines, np.int64)),

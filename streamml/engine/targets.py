@@ -111,7 +111,7 @@ class LabelReader(Stateful):
         if self.target == "multiclass":
             best = predictions.argmax(axis=1) if predictions.size else np.zeros(len(predictions), np.int64)
             names = texts_to_arrow([str(label) for label in self.classes])
-            return names.take(to_arrow(best, predictions.any(axis=1)))
+            return names.take(to_arrow(best, np.asarray(predictions.any(axis=1))))
         values = predictions[:, 0]
         if self.target == "cluster":
             return to_arrow(np.nan_to_num(values).astype(np.int64), ~np.isnan(values))
