@@ -59,8 +59,8 @@ def merge_patches(patches: Sequence[Patch], base: LinearModel) -> Patch:
                 heads = np.flatnonzero(patched(patches[at]["_heads"], base._heads))
                 tables[at] = _reordered(tables[at], base._table, heads, places, squares)
                 totals[at] = np.bincount(places, totals[at][: len(places)], len(base._class_totals))
-        heads = _union([one.rows for one in changes("_heads")], len(base._heads))
-        merged["_heads"] = SomeRows(heads, np.ones(len(heads), base._heads.dtype))
+    heads = _union([one.rows for one in changes("_heads")], len(base._heads))
+    merged["_heads"] = SomeRows(heads, np.ones(len(heads), base._heads.dtype))
     merged["_class_totals"] = merging.add(totals, base._class_totals)
     merged["_counters"][[STEPS, L1_OWED, N_CLASSES]] = (
         base._counters[STEPS] + steps.sum(),

@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 import streamml
 from streamml import Features, InputError, optim
 from streamml.core import patches
+from streamml.core.packing import pack
 from streamml.features import scaling
 from streamml.features.hashing import text_key
 from streamml.linear_model import LinearRegression, LogisticRegression, Perceptron, SoftmaxRegression
@@ -48,14 +49,14 @@ def test_workers_that_saw_nothing_change_nothing(make):
     base = trained(make(), *clicks(300, 0))
     busy = trained(base, *clicks(300, 1))
     for merged in (streamml.merge([busy]), streamml.merge([base, busy, base], base)):
-        assert pickle.dumps(merged) == pickle.dumps(busy)
+        assert pack(merged) == pack(busy)
 
 
 @pytest.mark.parametrize("name", [name for name in MAKERS if name != "averaged"])
 def test_merged_quarters_beat_each_and_by_default_match_one_pass(name):
     (X, y), (held_X, held_y) = clicks(16_000, 0), clicks(4000, 1)
     parts = [trained(MAKERS[name](), X[at : at + 4000], y[at : at + 4000]) for at in range(0, 16_000, 4000)]
-    before = [pickle.dumps(part) for part in parts]
+    before = [pack(part) for part in parts]
     merged, whole = streamml.merge(parts), trained(MAKERS[name](), X, y)
     merged_loss, whole_loss, *losses = (
         log_loss(held_y, positive(m, held_X)) for m in (merged, whole, *parts)
@@ -65,7 +66,7 @@ def test_merged_quarters_beat_each_and_by_default_match_one_pass(name):
         assert merged_loss < 1.01 * whole_loss
     assert merged.n_iterations == 16_000
     assert sorted(merged._class_totals[:2]) == sorted(np.bincount(y))
-    assert [pickle.dumps(part) for part in parts] == before
+    assert [pack(part) for part in parts] == before
 
 
 def test_changes_are_weighted_by_what_each_accumulator_gained():
@@ -163,4 +164,4 @@ def test_a_patch_holds_only_touched_slots_and_restores_every_bit(name):
     later = trained(base, *clicks(5, 1))
     sent = pickle.dumps(patches.difference(later, base))
     assert len(sent) < base._table.nbytes / 20
-    assert pickle.dumps(patches.patched(pickle.loads(sent), base)) == pickle.dumps(later)
+    assert pack(patches.patched(pickle.loads(sent), base)) == pack(later)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import pickle
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import pytest
 import streamml
 from streamml import InputError
 from streamml.core.errors import MissingExtraError
+from streamml.core.packing import pack
 from streamml.sources import ReadOptions, open_source
 from streamml.sources.brokers import kafka_client, kafka_topic, reading
 
@@ -137,7 +137,7 @@ def test_a_stream_teaches_the_same_model_as_a_table(stream):
         for source in (stream.url, pa.Table.from_pylist(rows))
     )
     assert (live.rows, live.rejected, live.scores) == (3000, 0, table.scores)
-    assert pickle.dumps(live.model) == pickle.dumps(table.model)
+    assert pack(live.model) == pack(table.model)
 
 
 def test_every_position_goes_on_with_the_next_message(stream):
@@ -175,7 +175,7 @@ def test_poison_messages_are_set_aside(stream, tmp_path):
     with pytest.warns(UserWarning, match="set aside"):
         result = streamml.replay(stream.url, label="clicked", id="n", bits=12, rejects=tmp_path / "bad.jsonl")
     clean = streamml.replay(pa.Table.from_pylist(rows), label="clicked", id="n", bits=12)
-    assert pickle.dumps(result.model) == pickle.dumps(clean.model)
+    assert pack(result.model) == pack(clean.model)
     rejects = [json.loads(line) for line in (tmp_path / "bad.jsonl").read_text().splitlines()]
     assert len(rejects) == result.rejected == len(POISON)
     first = next(reject for reject in rejects if reject["text"] == "hello")
@@ -240,7 +240,7 @@ def test_after_kill_9_each_event_has_been_learned_once(stream, tmp_path):
     result = streamml.replay(stream.url, **job)
     unbroken = streamml.replay(pa.Table.from_pylist(rows), label="clicked", id="n", bits=12)
     assert 0 < result.resumed_at <= 6000 and result.rows == 9000
-    assert pickle.dumps(result.model) == pickle.dumps(unbroken.model)
+    assert pack(result.model) == pack(unbroken.model)
     assert set(numbers(chunks_of(answers.url, numbers=["n"]))) == set(range(9000))
 
 
