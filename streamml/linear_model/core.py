@@ -42,6 +42,7 @@ class LinearModel(Model):
         intercept_lr: float | Scheduler | None,
         average: bool = False,
         unscaled_intercept_lr: float = 0.01,
+        single: bool = False,
     ) -> None:
         self.optimizer = None if optimizer is None else adopt(optimizer, Optimizer)
         self.l1, self.l2 = within("l1", l1, high=1e6), within("l2", l2, high=1e6)
@@ -67,7 +68,7 @@ class LinearModel(Model):
             average=self.average,
         )
         # Single precision is enough where inputs and sums of squares are both bounded, and is faster.
-        single = scale and optimizer is None and not (self.l1 or self.average)
+        single = single or (scale and optimizer is None and not (self.l1 or self.average))
         real = np.float32 if single else np.float64
         self._rule = type(chosen.rule)(*map(real, chosen.rule))
         n_outputs = MAX_CLASSES if self.target == "multiclass" else 1

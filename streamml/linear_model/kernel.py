@@ -8,6 +8,7 @@ import numpy as np
 from streamml.base.protocol import LEARN, PREDICT
 from streamml.core.arrays import Array
 from streamml.core.jit import helper, lean_kernel, prefetch
+from streamml.core.softmax import softmax
 from streamml.features import scaling
 from streamml.features.expansion import Inputs, expand, is_sampled, observe_numbers
 from streamml.features.rows import Rows
@@ -157,20 +158,8 @@ def _score(
             total + intercept + (prior(plan, weights, output) if plan.target == MULTICLASS else 0.0)
         )
     if plan.target == MULTICLASS:
-        _softmax(scores, n_outputs)
+        softmax(scores, n_outputs)
     return squares  # type: ignore[no-any-return]
-
-
-@helper
-def _softmax(scores: Array, n_outputs: int) -> None:
-    largest, total = -np.inf, 0.0
-    for output in range(n_outputs):
-        largest = max(largest, scores[output])
-    for output in range(n_outputs):
-        scores[output] = math.exp(scores[output] - largest)
-        total += scores[output]
-    for output in range(n_outputs):
-        scores[output] /= total
 
 
 @helper
