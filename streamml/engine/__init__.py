@@ -13,16 +13,18 @@ if TYPE_CHECKING:
     from streamml.engine.job import Job
     from streamml.engine.join import Join
     from streamml.engine.loop import Loop
+    from streamml.engine.rejects import RejectLog
     from streamml.engine.result import Result
     from streamml.engine.watching import Watcher
 
-__all__ = ["Job", "Join", "Loop", "Result", "Roles", "Watcher", "run"]
+__all__ = ["Job", "Join", "Loop", "RejectLog", "Result", "Roles", "Watcher", "run"]
 
 __getattr__ = lazy_exports(
     __name__,
     Job="job",
     Join="join",
     Loop="loop",
+    RejectLog="rejects",
     Result="result",
     Roles="intake",
     Watcher="watching",

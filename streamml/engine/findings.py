@@ -49,8 +49,10 @@ def final_warnings(loop: Loop) -> Iterator[str]:
     if loop.target != "cluster" and loop.rows and not loop.scored:
         yield "no row had a label, so nothing was learned"
     elif loop.target == "binary" and loop.baseline.scores().get("accuracy") == 1:
-        skips = loop.join and loop.join.by == "id" and loop.join.unlabelled == "skip"
-        remedy = "if only positives are listed, add --unlabelled negative" if skips else "check --positive"
+        remedy = "check --label and --positive"
+        if loop.join and loop.join.by == "id":
+            skips = loop.join.unlabelled == "skip"
+            remedy = "if only positives are listed, add --unlabelled negative" if skips else "check --labels"
         yield f"all labels are of one class, so AUC is undefined; {remedy}"
 
 

@@ -93,6 +93,8 @@ def test_a_signal_checkpoints_and_stops(number, tmp_path):
         assert "goes on from the checkpoint" in process.communicate()[1]
     assert process.returncode == 128 + number and not (tmp_path / "m.sml").exists()
     written = len(out.read_text().splitlines()) - 1
+    with start("inspect", tmp_path / "state", "--json") as process:
+        assert json.loads(process.communicate()[0])["rows"] == written
     result = streamml.replay(tmp_path / "job.toml", batch_size=5000)
     assert 0 < result.resumed_at == written < 20_000
     assert same_models(result.model, streamml.replay(source, label="clicked", bits=8).model)
@@ -176,3 +178,25 @@ def test_a_full_disk_loses_nothing_already_saved(failing_sync, tmp_path, monkeyp
     assert (
         pyarrow.parquet.read_table(tmp_path / "p.parquet")["id"].to_pylist() == clicks(600)["id"].to_pylist()
     )
+
+
+def test_a_followed_join_learns_late_labels_and_keeps_the_rest_waiting(tmp_path):
+    log = clicks(3000)
+    labels = late_labels(log, 50)
+    events, label_file = write(log.drop_columns("clicked"), tmp_path / "e.csv"), tmp_path / "l.csv"
+    first, rest = (lines := write(labels, label_file).read_text().splitlines(True))[:-40], lines[-40:-3]
+    label_file.write_text("".join(first))
+
+    class Writer(Watcher):
+        idle = 0
+
+        def progress(self, rows, share):
+            self.idle += rows == 3000
+            if self.idle == 2:
+                with label_file.open("a") as file:
+                    file.writelines(rest)
+            if self.idle == 12:
+                self.stop()
+
+    result = run(Job(events, labels=label_file, wait="1h", follow=True, bits=8, **ROLES), Writer())
+    assert (result.loop.scored, result.counts["pending"], result.stopped_by) == (2997, 3, None)
