@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import bind, helper, lean_kernel
 from streamml.core.random import below, random_bits, read_seed, uniform
+from streamml.core.sizes import whole
 from streamml.core.state import Part, Stateful
 from streamml.optim.settings import within
 
@@ -19,13 +19,6 @@ MAX_SIZE = 100_000_000
 WINDOW, RESERVOIR, STRATIFIED = range(3)
 POSITION, STRATUM = range(2)  # the columns of `_tags`
 SEEN, HELD = range(2)  # the rows of `_counts`
-
-
-def whole(name: str, value: object, low: int, high: int) -> int:
-    """The setting as an int from `low` to `high`."""
-    sound = isinstance(value, Integral) and low <= int(value) <= high
-    require(sound, f"{name} must be a whole number from {low:,} to {high:,}, not {value!r:.40}")
-    return int(value)  # type: ignore[call-overload,no-any-return]
 
 
 class Snapshot(Stateful):

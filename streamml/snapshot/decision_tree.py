@@ -7,10 +7,11 @@ import numpy as np
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.random import read_seed
+from streamml.core.sizes import whole
 from streamml.features.settings import Features
 from streamml.optim.settings import within
 from streamml.snapshot import pruning as prune
-from streamml.snapshot.buffers import Snapshot, whole
+from streamml.snapshot.buffers import Snapshot
 from streamml.snapshot.classifier import SnapshotClassifier
 from streamml.snapshot.coding import Sample
 from streamml.snapshot.core import SnapshotModel

@@ -9,8 +9,9 @@ import pyarrow as pa
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.files import replacing
+from streamml.core.sizes import whole
 from streamml.features.dense import DenseColumns
-from streamml.snapshot.buffers import Snapshot, whole
+from streamml.snapshot.buffers import Snapshot
 from streamml.snapshot.columns import CategoryNames
 from streamml.snapshot.fitted import HEAD, Fitted, W, Y
 

@@ -10,6 +10,7 @@ import numpy as np
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import helper
+from streamml.core.softmax import softmax
 from streamml.core.state import Settings
 from streamml.optim.losses import sigmoid
 
@@ -61,11 +62,4 @@ def apply_link(link: int, scores: Array, row: int) -> None:
     elif link == EXPONENTIAL:
         scores[row, 0] = math.exp(min(scores[row, 0], 700.0))
     elif link == SOFTMAX:
-        largest, total = -np.inf, 0.0
-        for output in range(scores.shape[1]):
-            largest = max(largest, scores[row, output])
-        for output in range(scores.shape[1]):
-            scores[row, output] = math.exp(scores[row, output] - largest)
-            total += scores[row, output]
-        for output in range(scores.shape[1]):
-            scores[row, output] /= total
+        softmax(scores[row], scores.shape[1])

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from streamml.core.errors import require
+from streamml.core.sizes import whole
 from streamml.features.settings import Features
 from streamml.optim.settings import within
-from streamml.snapshot.buffers import Snapshot, whole
+from streamml.snapshot.buffers import Snapshot
 from streamml.snapshot.classifier import SnapshotClassifier
 from streamml.snapshot.coding import SCALED, UNSCALED, Sample
 from streamml.snapshot.fitting import Fit, fit_estimator

@@ -123,7 +123,7 @@ class Refitter(Stateful):
         except Exception as error:  # whatever a library raises, the stream must go on
             reason = " ".join(str(error).split())[:300] or type(error).__name__
             if not self.failures or self.failures[-1]["reason"] != reason:
-                message = "the fit after %s rows failed, so the earlier model stays: %s"
+                message = "the fit after %s rows failed and was skipped: %s"
                 logging.getLogger("streamml").warning(message, f"{self.rows.seen:,}", reason)
         if reason:
             self.failures = [*self.failures, {"rows": self.rows.seen, "reason": reason}][-MAX_HISTORY:]

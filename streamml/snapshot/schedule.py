@@ -5,9 +5,9 @@ import math
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import lean_kernel
+from streamml.core.sizes import whole
 from streamml.core.state import Settings
 from streamml.optim.settings import within
-from streamml.snapshot.buffers import whole
 
 COUNT, MEAN, VARIANCE, EXCESS, RISING = range(5)  # the state of `watch_losses`
 _MEMORY, _WARM_UP, _CLIP, _SLACK, _ALARM = 2000.0, 100.0, 4.0, 0.3, 30.0
