@@ -77,7 +77,7 @@ class Workers:
                 if any(future.status == "error" for future in futures):
                     break
                 try:
-                    self._distributed.wait(pending, _POLL_SECONDS, return_when="FIRST_COMPLETED")
+                    pending[0].exception(_POLL_SECONDS)
                 except TimeoutError:
                     if not keep_waiting():
                         return False
