@@ -80,16 +80,19 @@ class Spec(NamedTuple):
         if "user" in own:
             require(shared["user"] and shared["item"], f"--model {self.name} needs --user COL and --item COL")
             arguments |= {"loss": "log"} if target == "binary" and "loss" in own else {}
-        arguments |= _take(settings, own)
         known = [*own]
         try:
+            # A named optimiser comes first, as FTRL has an l1 and l2 of its own.
+            if "optimizer" in own and "optimizer" in settings:
+                arguments["optimizer"] = _optimizer(settings.pop("optimizer"), settings, known)
+            arguments |= _take(settings, own)
             if "features" in own:
                 arguments["features"] = Features(**features | _take(settings, ("bits", "scale")))
                 known += ["bits", "scale"]
             elif "bits" in own and "bits" in features:
                 arguments.setdefault("bits", features["bits"])
-            if "optimizer" in own and (settings or "optimizer" in arguments):
-                arguments["optimizer"] = _optimizer(arguments.get("optimizer") or "adagrad", settings, known)
+            if "optimizer" in own and "optimizer" not in arguments and settings.keys() & {"lr", "schedule"}:
+                arguments["optimizer"] = _optimizer("adagrad", settings, known)
             if isinstance(arguments.get("loss"), str) and cls.__module__.split(".")[1] != "snapshot":
                 arguments["loss"] = _loss(arguments["loss"], settings, known)
             if isinstance(arguments.get("class_weight"), int | float):

@@ -11,11 +11,12 @@ from streamml.core.errors import require
 from streamml.engine.checkpoint import Checkpoints
 from streamml.engine.column_check import ColumnCheck
 from streamml.engine.columns import split_off
-from streamml.engine.feeds import Feed, LabelFeed, Piece, column_hints, is_idle, pieces
+from streamml.engine.feeds import Feed, LabelFeed, column_hints, is_idle
 from streamml.engine.findings import final_warnings, refuse_disorder, urgent_warnings
 from streamml.engine.job import Job
 from streamml.engine.lineup import Lineup, ScorerMaker, save_models
 from streamml.engine.loop import Loop, Outcome
+from streamml.engine.pipeline import Piece, pieces
 from streamml.engine.rejects import RejectLog
 from streamml.engine.result import Result
 from streamml.engine.sinks import Sink, open_sink

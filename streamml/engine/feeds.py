@@ -3,21 +3,18 @@
 import itertools
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from streamml.base.protocol import Learner
 from streamml.engine.column_check import lists_only_positives
-from streamml.engine.intake import EventBatch
 from streamml.engine.job import Job
 from streamml.engine.loop import Loop
+from streamml.engine.pipeline import BACKLOG_ROWS
 from streamml.engine.rejects import RejectLog
-from streamml.features.batches import blocks, count_rows
 from streamml.features.encoder import MAX_COLUMNS
 from streamml.sources import Chunk, Position, ReadOptions, open_source
 
-_BACKLOG_ROWS = 1000  # a chunk this large is likely to have another behind it
 _IDLE_SECONDS = 0.4  # a live label stream that had nothing is not asked again for so long
 # At the start and after a large chunk, silence may only mean a busy reader. Going on would make labels late.
 _BACKLOG_PATIENCE = 10  # empty chunks
@@ -88,39 +85,6 @@ class Feed:
         return chunk
 
 
-class Piece(NamedTuple):
-    """A block of a chunk, small enough for the processor's cache, ready for the loop."""
-
-    chunk: Chunk
-    events: EventBatch | None
-    rejected: dict[int, str]  # by row of the chunk, for all its pieces so far
-    last: bool
-
-
-def pieces(chunks: Iterable[Chunk], loop: Loop, learn: bool) -> Generator[Piece]:
-    """Each piece is admitted already, and a thread encodes the next one while the caller processes it."""
-    cuts = ((chunk, batch) for chunk in chunks for batch in blocks(chunk.batch) or [chunk.batch])
-    start, upcoming = 0, None
-    rejected: dict[int, str] = {}
-    with ThreadPoolExecutor(1, "streamml-encode") as encoder:
-        cut = next(cuts, None)
-        while cut:
-            chunk, batch = cut
-            events, reasons = upcoming.result() if upcoming else loop.prepare(batch)
-            if events and learn:
-                loop.admit(events)
-            rejected |= {start + row: reason for row, reason in reasons.items()}
-            start += count_rows(batch)
-            # After a small chunk a live source may have nothing, and its rows should not wait for more.
-            ahead = chunk.batch.num_rows >= _BACKLOG_ROWS
-            cut = next(cuts, None) if ahead else None
-            upcoming = encoder.submit(loop.prepare, cut[1]) if cut else None
-            yield Piece(chunk, events, rejected, start == chunk.batch.num_rows)
-            if start == chunk.batch.num_rows:
-                start, rejected = 0, {}
-            cut = cut if ahead else next(cuts, None)
-
-
 class LabelFeed(Feed):
     """Reads labels only as far ahead as the events' clock needs."""
 
@@ -155,7 +119,7 @@ class LabelFeed(Feed):
         self._rejects.add_chunk(chunk, loop.feed_labels(chunk.batch, bool(self._only_positives)))
         self.position = chunk.position
         if not is_idle(chunk):
-            self._patience = _BACKLOG_PATIENCE if chunk.batch.num_rows >= _BACKLOG_ROWS else 0
+            self._patience = _BACKLOG_PATIENCE if chunk.batch.num_rows >= BACKLOG_ROWS else 0
         elif self._patience:
             self._patience -= 1
         elif self._job.follow:

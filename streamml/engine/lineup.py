@@ -45,6 +45,12 @@ class Lineup:
     def build(self, first_labels: pa.Array | None = None, make_scorer: ScorerMaker | None = None) -> Loop:
         """A new loop. `first_labels` tell models that take several kinds of label which one it is."""
         job, target = self._job, self._target(first_labels)
+        if first_labels is not None and target != "binary":
+            for model in self.ready:
+                if hasattr(
+                    model, "expect_labels"
+                ):  # a classifier that has not settled on two classes or more
+                    model.expect_labels([y for y in labels.distinct(first_labels)[0] if y is not None])
         built: list[Any] = [
             self._build(entry, target) if isinstance(entry, Spec) else entry for entry in self._entries
         ]

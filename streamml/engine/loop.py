@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamml.base.labels import extend_classes, read_weights
-from streamml.base.protocol import LEARN, PREDICT, PREDICT_THEN_LEARN, Data, Events, Learner, Target
+from streamml.base.protocol import LEARN, PREDICT, PREDICT_THEN_LEARN, Data, Encoded, Events, Learner, Target
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, Stateful
@@ -115,20 +115,26 @@ class Loop(Stateful):
     def prepare(self, batch: pa.RecordBatch) -> tuple[EventBatch | None, dict[int, str]]:
         """The first third of `feed_events`: the good rows, encoded, and why the others are bad.
 
-        It changes nothing, and may run on another thread once the batch before has been admitted.
+        It changes nothing, and may run on another thread. The result holds until an `admit` returns true.
         """
         return without_bad_rows(batch, self._read_events)
 
-    def admit(self, new: EventBatch) -> None:
-        """The second third: record the new columns and labels, by which the next batch is read."""
+    def admit(self, new: EventBatch) -> bool:
+        """The second third: record new columns and labels. Returns whether there were any."""
         with self._lock:
-            self.reader.remember(new.label_note)
-            if any(encoded.new_columns for encoded in new.encoded):
+            # A plain `Encoded` with no new column has nothing to record, and need not wait for the encoder.
+            pairs = [
+                (model, own)
+                for model, own in self._each_model(new.encoded)
+                if own.new_columns or type(own) is not Encoded
+            ]
+            if pairs:
                 counted = new.w > 0
                 if self.join is None and self.target != "cluster":
                     counted &= ~np.isnan(new.y)
-                for model, encoded in self._each_model(new.encoded):
-                    model.admit(encoded, counted)
+                for model, own in pairs:
+                    model.admit(own, counted)
+            return self.reader.remember(new.label_note) or any(own.new_columns for own in new.encoded)
 
     def process(self, new: EventBatch, learn: bool = True) -> dict[str, Array]:
         """The last third: predict, learn and score."""

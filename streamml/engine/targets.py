@@ -71,11 +71,15 @@ class LabelReader(Stateful):
                 raise InputError(f"{seen}, but a binary model takes two; correct them, or {advice}") from None
             raise
 
-    def remember(self, note: Any) -> None:
-        if note is not None and self.target == "binary":
+    def remember(self, note: Any) -> bool:
+        """Return whether the note held anything new."""
+        if note is None or note == (self._binary._seen if self.target == "binary" else self.classes):
+            return False
+        if self.target == "binary":
             self._binary.remember(note)
-        elif note is not None:
+        else:
             self.classes = note
+        return True
 
     def _misfits(self, column: pa.Array) -> dict[int, str]:
         values, indices = labels.distinct(column)

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 import streamml
-from streamml import Features, InputError, linear_model, optim
+from streamml import Features, InputError, linear_model, optim, snapshot
 from tests.engine.logs import FEATURES, clicks, replaced, same_models, write
 
 ROLES = {"label": "clicked", "id": "id", "time": "time"}
@@ -100,6 +100,28 @@ def test_specs_reach_optimisers_schedules_losses_and_features():
         features=Features(bits=8, scale=False, ignore=["clicked"]),
     )
     assert model.differences(expected) == []
+
+
+def test_ftrl_gets_its_own_penalties():
+    model = streamml.replay(clicks(5), "logistic:optimizer=ftrl,l1=2", bits=8, label="clicked").model
+    assert (model.optimizer.l1, model.l1) == (2, 0)
+
+
+def test_a_tree_given_as_an_object_takes_the_classes_it_meets():
+    result = streamml.replay(clicks(50), snapshot.DecisionTreeClassifier(), label="site", ignore="id")
+    assert result.loop.target == "multiclass" and len(result.model.classes) == 6
+
+
+def test_blocks_encoded_ahead_heed_late_classes_and_columns():
+    batches = []
+    for number, batch in enumerate(clicks(20_000).to_batches(1000)):
+        batch = replaced(batch, "clicked", batch["clicked"].to_numpy() + [0, 9, 5, 7][number // 5])
+        # Digits in a column that began as numbers stay numbers.
+        late = batch["price"] if number == 12 else batch["price"].cast(pa.string())
+        batches.append(batch.append_column("late", late) if number >= 12 else batch)
+    ahead = streamml.replay(batches, "softmax", bits=10, batch_size=1000, **ROLES)
+    in_turn = streamml.replay(batches, "softmax", bits=10, batch_size=500, **ROLES)
+    assert same_models((ahead.model, ahead.scores), (in_turn.model, in_turn.scores))
 
 
 def test_bad_rows_are_set_aside_and_leave_no_trace(tmp_path):
