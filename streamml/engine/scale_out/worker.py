@@ -17,9 +17,9 @@ import numpy as np
 from streamml.core import patches
 from streamml.core.arrays import Array
 from streamml.engine.baseline import Baseline
-from streamml.engine.feeds import pieces
 from streamml.engine.job import Job
 from streamml.engine.loop import Loop
+from streamml.engine.pipeline import pieces
 from streamml.engine.rejects import RejectLog
 from streamml.engine.sample import Sample
 from streamml.engine.scale_out.partitions import Cursor, Partition, PartitionReader
