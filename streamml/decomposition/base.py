@@ -64,6 +64,9 @@ class DocumentModel(WordModel):
         """Each document's weight on each component."""
 
     @abc.abstractmethod
+    def _strengths(self) -> Array: ...
+
+    @abc.abstractmethod
     def _components(self) -> Array:
         """(words held, components)."""
 
@@ -88,6 +91,13 @@ class DocumentModel(WordModel):
         """A row for each component, and a column for each word of `vocabulary`."""
         with self._lock:
             return self._answering()._components().T.copy()
+
+    @property
+    def shares(self) -> Array:
+        """How much of what the model explains is due to each component. They add up to 1."""
+        with self._lock:
+            strengths = self._answering()._strengths()
+            return strengths / (strengths.sum() or 1.0)  # type: ignore[no-any-return]
 
     def top_words(self, n: int = 10) -> dict[int, list[str]]:
         """For each component in use, the `n` words that mark it most."""

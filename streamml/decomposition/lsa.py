@@ -96,6 +96,9 @@ class LSA(DocumentModel):
     def _transform(self, counts: Counts) -> Array:
         return counts.sparse() @ self._directions(counts.words)  # type: ignore[no-any-return]
 
+    def _strengths(self) -> Array:
+        return self._singular_values() ** 2
+
     def _components(self) -> Array:
         return self._directions(slice(self._lexicon.used))
 

@@ -17,6 +17,7 @@ from streamml.optim.settings import within
 
 FIRST_ROUNDS = 3  # of EM on the first mini-batch
 FIRST_SMOOTHING = 0.1
+DOCUMENTS_PER_HEAD_COUNT = 3000
 RELEVANCE = 0.6  # Sievert and Shirley 2014: rank by P(word | topic) / P(word) ** (1 - RELEVANCE)
 
 
@@ -26,7 +27,6 @@ class TopicModel(DocumentModel):
     _parts = {"_totals": Part(), "_scale": Part(), "_prior": Part(), "_head": Part()}
     _bayes_documents: ClassVar[bool] = True
     _bayes_topics: ClassVar[bool] = False
-    _head_start: ClassVar[float] = 0.0  # a new word's count in each topic, fading as if there from the start
     n_documents: int | None = None
 
     def _configure(self, alpha: float, eta: float, learning_decay: float, learning_offset: float) -> None:
@@ -34,7 +34,8 @@ class TopicModel(DocumentModel):
         self.learning_decay = within("learning_decay", learning_decay, high=1)
         self.learning_offset = within("learning_offset", learning_offset, low=1)
         self._totals, self._scale = np.zeros(self.n_components), 1.0
-        self._prior, self._head = np.full(self.n_components, alpha), self._head_start
+        self._prior = np.full(self.n_components, alpha)
+        self._head = 0.0  # a new word's count in each topic, which fades as if it was there from the start
 
     def _step(self, counts: Counts, new_rows: Array) -> None:
         n_topics = self.n_components
@@ -56,7 +57,10 @@ class TopicModel(DocumentModel):
             given = share_out(counts, weights, np.full(self.n_components, 1 / self.n_components), True, True)[
                 1
             ]
-        self._add(counts.words, given[:, : self.n_components])
+        self._add(
+            counts.words,
+            given[:, : self.n_components] * ((self.n_documents or counts.num_rows) / counts.num_rows),
+        )
 
     def _blend(self, counts: Counts) -> Array:
         """One step. Returns the words that each document gave to each topic."""
@@ -90,6 +94,9 @@ class TopicModel(DocumentModel):
         weights = self._weights(counts.words, self._bayes_topics)
         gamma = self._prior + share_out(counts, weights, self._prior, self._bayes_documents, False)[0]
         return gamma / gamma.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    def _strengths(self) -> Array:
+        return np.maximum(self._totals - self._head * self._lexicon.used, 0.0)  # type: ignore[no-any-return]
 
     def _components(self) -> Array:
         return self._weights(np.arange(self._lexicon.used))[:, : self.n_components]
@@ -149,7 +156,8 @@ class LDA(TopicModel):
     alpha, eta
         The Dirichlet priors on a document's topics and a topic's words; by default `1 / n_components`.
     n_documents
-        `D`, if it is known. By default, the number learned so far.
+        `D`. Leave it large even for a short stream: with small counts, variational Bayes feeds the
+        largest topic.
     batch_size
         Documents wait until there are this many, or until `flush`.
     max_words
@@ -172,7 +180,6 @@ class LDA(TopicModel):
     """
 
     _bayes_topics = True
-    _head_start = 1.0  # without it, a word could never leave the topic of its first document
 
     def __init__(
         self,
@@ -180,8 +187,8 @@ class LDA(TopicModel):
         alpha: float | None = None,
         eta: float | None = None,
         learning_decay: float = 0.7,
-        learning_offset: float = 10.0,
-        n_documents: int | None = None,
+        learning_offset: float = 4.0,
+        n_documents: int = 1_000_000,
         batch_size: int = 256,
         max_words: int = 100_000,
         stop_words: str | Iterable[str] | None = "english",
@@ -190,7 +197,9 @@ class LDA(TopicModel):
     ) -> None:
         super().__init__(n_components, batch_size, max_words, stop_words, features, seed)
         self.alpha = within("alpha", 1 / self.n_components if alpha is None else alpha, low=1e-9, high=1e6)
-        self.n_documents = None if n_documents is None else whole("n_documents", n_documents, 1, 10**15)
+        self.n_documents = whole("n_documents", n_documents, 1, 10**15)
         self._configure(
             self.alpha, 1 / self.n_components if eta is None else eta, learning_decay, learning_offset
         )
+        # Without a head start, a word could never leave the topic of its first document.
+        self._head = 1.0 + self.n_documents / DOCUMENTS_PER_HEAD_COUNT

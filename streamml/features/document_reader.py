@@ -122,6 +122,8 @@ class DocumentReader:
             find_column(self._text[0], batch.schema.names, "the text")
         batch = batch.select(places)
         kinds = {column.type.id for column in batch.columns}
+        if len(names) == 1 and kinds <= arrow_columns.TEXTUAL and not batch.column(0).null_count:
+            return self._from_texts(Strings.from_arrow(batch.column(0)))
         if kinds and kinds <= arrow_columns.TEXTUAL:
             texts = [column.cast(pa.large_binary()).fill_null(b"") for column in batch.columns]
             joined = pc.binary_join_element_wise(*texts, pa.scalar(b" ", pa.large_binary()))

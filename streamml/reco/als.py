@@ -1,11 +1,14 @@
 """Alternating least squares, refitted on a snapshot of the latest ratings."""
 
+from collections.abc import Sequence
+from typing import Any, Self
+
 import numpy as np
 
-from streamml.base.protocol import LEARN, PREDICT, Events
+from streamml.base.protocol import LEARN, Events
 from streamml.core import lanes
 from streamml.core.arrays import Array
-from streamml.core.errors import require
+from streamml.core.errors import InputError, require
 from streamml.core.jit import kernel
 from streamml.core.lanes import add_scaled
 from streamml.core.sizes import whole
@@ -15,15 +18,18 @@ from streamml.features import scaling
 from streamml.optim import SGD
 from streamml.optim.settings import within
 from streamml.reco.base import Recommender
-from streamml.reco.kernel import HIGHEST, ITEM, LOWEST, MAX_SLOPE, MAX_TARGET, START, STEPS, USER
+from streamml.reco.kernel import HIGHEST, ITEM, LOWEST, MAX_SLOPE, MAX_TARGET, START, USER
 from streamml.snapshot.buffers import Window
+
+BETWEEN_REFITS = 0.02  # the rate of the gradient steps that keep up until the next refit
 
 
 class ALS(Recommender):
     """`FunkMF`'s model, fitted to the observed ratings of a snapshot (Koren, Bell and Volinsky 2009).
 
     With the items fixed, each user's factors and bias are a ridge regression, and the other way round.
-    A refit starts from the last one. Ids that have left the snapshot are unknown again.
+    Between refits each rating takes a gradient step, so a new user need not wait. A refit starts from there,
+    and forgets the ids that have left the snapshot.
 
     Parameters
     ----------
@@ -63,7 +69,8 @@ class ALS(Recommender):
         self.n_iterations = whole("n_iterations", n_iterations, 1, 1000)
         self.snapshot_size = whole("snapshot_size", snapshot_size, 1, 100_000_000)
         self.refit_every = None if refit_every is None else whole("refit_every", refit_every, 1, 1 << 62)
-        self._configure(SGD(), None, within("l2", l2, low=1e-6), None, n_ids=2 * self.snapshot_size)
+        self.l2 = within("l2", l2, low=1e-6, high=1e6)
+        self._configure(SGD(BETWEEN_REFITS), None, 0.0, None, n_ids=2 * self.snapshot_size)
         self._snapshot, self._fitted_at = Window(self.snapshot_size), 0
 
     def refit(self) -> None:
@@ -80,7 +87,7 @@ class ALS(Recommender):
             factors[:, :width] = stored[earlier] * (earlier >= 0)[:, None]
             noise = np.random.default_rng([self.seed, self._snapshot.seen]).random((len(ids), self.n_factors))
             factors[:, : self.n_factors] += START * (noise - 0.5)  # zeros would stay zeros
-            self._totals[[STEPS, LOWEST, HIGHEST]] = self._snapshot.seen, y.min(), y.max()
+            self._totals[[LOWEST, HIGHEST]] = y.min(), y.max()
             _standardise(y, self._statistics)
             orders = [np.argsort(rows[side], kind="stable") for side in (USER, ITEM)]
             sides = [
@@ -105,11 +112,10 @@ class ALS(Recommender):
             self.refit()
 
     def _run_pair(self, keys: tuple[int, int], action: int, y: float, w: float) -> float:
-        if action != LEARN:
-            return super()._run_pair(keys, action, y, w)
-        if min(keys) >= 0:
+        answer = super()._run_pair(keys, action, y, w)
+        if action == LEARN and min(keys) >= 0:
             self._remember(np.array([[*keys, y, w]], np.float64))
-        return 0.0
+        return answer
 
     def _run_keys(self, keys: Array, events: Events) -> Array:
         learned = np.flatnonzero((events.actions & LEARN > 0) & (events.w > 0) & (keys >= 0).all(axis=1))
@@ -118,12 +124,14 @@ class ALS(Recommender):
         while start < len(keys):
             room = self._room()
             end = learned[taken + room - 1] + 1 if taken + room <= len(learned) else len(keys)
-            if (events.actions[start:end] != LEARN).any():
-                asking = Events.each_row(PREDICT, np.zeros(end - start))
-                answers[start:end] = super()._run_keys(keys[start:end], asking)
+            piece = Events(*(part[start:end] for part in events[:4]))
+            answers[start:end] = super()._run_keys(keys[start:end], piece)
             self._remember(ratings[taken : taken + room])
             start, taken = end, taken + room
         return answers
+
+    def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
+        raise InputError("ALS cannot be merged; use FunkMF or HashedMF")
 
     def _restored(self) -> None:
         super()._restored()

@@ -1,8 +1,8 @@
 """River's recommender interface and the engine's, over the one kernel."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from river.reco.base import Ranker
@@ -25,7 +25,7 @@ from streamml.features.hashing import text_key
 from streamml.features.settings import Features
 from streamml.optim import Optimizer
 from streamml.optim.losses import LOG, BinaryLoss, Loss, Squared
-from streamml.optim.settings import adopt, within
+from streamml.optim.settings import adopt
 from streamml.reco import kernel
 from streamml.reco.pairs import id_key, keys_of, read_pairs
 
@@ -51,7 +51,6 @@ class Recommender(Model, Ranker):
         self, optimizer: Optimizer, loss: Loss | None, l2: float, positive: Any, n_ids: int = 0, m: int = 0
     ) -> None:
         self.loss = None if loss is None else adopt(loss, Loss)
-        self.l2 = within("l2", l2, high=1e6)
         self._labels = labels.BinaryLabels(positive)
         self.positive = self._labels.positive
         rule, binary = (self.loss or Squared()).rule, isinstance(self.loss, BinaryLoss)
@@ -65,7 +64,7 @@ class Recommender(Model, Ranker):
         )
         self._rule = optimizer.rule
         self._plan = kernel.Plan(
-            self.n_factors, n_biases, m, 2 * m // 3, binary, rule, optimizer.schedule, self.l2, self.seed
+            self.n_factors, n_biases, m, 2 * m // 3, binary, rule, optimizer.schedule, l2, self.seed
         )
         self._table: Array = np.zeros((2 * m + n_ids * width, optimizer.width), np.float32)
         self._totals, self._statistics = np.zeros(5), np.zeros((1, scaling.WIDTH))
@@ -160,6 +159,11 @@ class Recommender(Model, Ranker):
             weights = kernel.Weights(self._table, self._totals, self._statistics, self._seen)
             self._single = _SingleEvent(self._rule, self._plan, weights, self._ids.directory, self._scratch)
         return self._single
+
+    def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
+        from streamml.reco.merging import merge_recommenders
+
+        return merge_recommenders(others, base)
 
     def _restored(self) -> None:
         super()._restored()

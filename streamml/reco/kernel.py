@@ -184,10 +184,10 @@ def _learn(
         item = _weight(rule, weights, scratch, ITEM, index, True)
         _step(rule, weights, scratch, USER, index, error * item + w * plan.l2 * user, rate)
         _step(rule, weights, scratch, ITEM, index, error * user + w * plan.l2 * item, rate)
-    share = 1.0 / math.sqrt(plan.n_biases)
+    share = 1.0 / math.sqrt(plan.n_biases)  # a bias moves as far as it would in one piece
     for side in range(2):
         for index in range(plan.n_factors, plan.n_factors + plan.n_biases * (known >> side & 1)):
-            _step(rule, weights, scratch, side, index, error * share, rate * share)
+            _step(rule, weights, scratch, side, index, error, rate * share)
 
 
 @helper

@@ -7,15 +7,15 @@ import numpy as np
 from streamml.core.sizes import whole
 from streamml.optim import AdaGrad, Optimizer
 from streamml.optim.losses import BinaryLoss, Loss
-from streamml.optim.settings import adopt
+from streamml.optim.settings import adopt, within
 from streamml.reco import kernel
 from streamml.reco.base import Recommender
 
 
-def _or_default(optimizer: Optimizer | None, loss: Loss | None) -> Optimizer:
+def _or_default(optimizer: Optimizer | None, loss: Loss | None, forgetting: float) -> Optimizer:
     # The log loss has far smaller slopes than the squared loss.
     clicks = loss is not None and isinstance(adopt(loss, Loss), BinaryLoss)
-    return optimizer or AdaGrad(lr=0.25, eps=0.5 if clicks else 5.0, forgetting=0.002)
+    return optimizer or AdaGrad(lr=0.25, eps=0.5 if clicks else 5.0, forgetting=forgetting)
 
 
 class FunkMF(Recommender):
@@ -69,7 +69,8 @@ class FunkMF(Recommender):
         super().__init__(n_factors, user, item, seed)
         self.optimizer = None if optimizer is None else adopt(optimizer, Optimizer)
         self.max_ids = whole("max_ids", max_ids, 2, 1 << 28)
-        self._configure(_or_default(self.optimizer, loss), loss, l2, positive, n_ids=self.max_ids)
+        self.l2 = within("l2", l2, high=1e6)
+        self._configure(_or_default(self.optimizer, loss, 0.002), loss, self.l2, positive, n_ids=self.max_ids)
 
 
 class HashedMF(Recommender):
@@ -105,6 +106,8 @@ class HashedMF(Recommender):
         super().__init__(n_factors, user, item, seed)
         self.optimizer = None if optimizer is None else adopt(optimizer, Optimizer)
         self.m = whole("m", m, 2, 1 << 30)
-        self._configure(_or_default(self.optimizer, loss), loss, l2, positive, m=self.m)
+        self.l2 = within("l2", l2, high=1e6)
+        # Several ids add to each sum of squared gradients, so it has to forget faster.
+        self._configure(_or_default(self.optimizer, loss, 0.01), loss, self.l2, positive, m=self.m)
         factors = self._table.reshape(2, self.m, -1)[:, self._plan.bias_room :, 0]
         factors[:] = kernel.START * np.random.default_rng(self.seed).standard_normal(factors.shape)

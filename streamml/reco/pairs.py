@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from streamml.base.protocol import Data
 from streamml.core.arrays import Array
+from streamml.core.arrow import to_arrow, to_numpy
 from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.names import canonical, find_column
 from streamml.features.batches import Batch, Matrix, as_dicts
@@ -42,13 +43,13 @@ def read_pairs(encoder: Encoder, batch: Batch, user: str, item: str) -> pa.Recor
         cells, keys = encoder.cells(batch)[0], np.full((2, batch.num_rows), -1)
         for name, place in zip(cells.layout.names, cells.layout.fields[:, 0], strict=True):
             keys[int(name == item)] = np.fmax(cells.values[place], -1)
-    return pa.RecordBatch.from_arrays([pa.array(column) for column in keys], ["user", "item"])
+    return pa.RecordBatch.from_arrays([to_arrow(column) for column in keys], ["user", "item"])
 
 
 def keys_of(pairs: Data, rows: Array) -> Array:
     """A row of two keys for each of these rows of `read_pairs`."""
     assert isinstance(pairs, pa.RecordBatch)
-    return np.stack([np.from_dlpack(column)[rows] for column in pairs.columns], axis=1)
+    return np.stack([to_numpy(column, np.int64)[rows] for column in pairs.columns], axis=1)
 
 
 def _keys_by_rows(rows: list[Mapping[Any, Any]], user: str, item: str) -> Array:
