@@ -28,7 +28,7 @@ class Directory(NamedTuple):
 
 
 class Slots(Stateful):
-    """Rows are given out in order. Then a new key evicts the lowest ranked of the next few rows.
+    """Rows are given out in order. Then a new key evicts the lowest ranked of a few rows.
 
     It inherits that row's rank, as in Space-Saving (Metwally et al. 2005), so keys that were frequent
     long ago give way in the end.
@@ -123,11 +123,13 @@ def _place(directory: Directory, key: int) -> int:
 def _evict(directory: Directory) -> int:
     index, mask = directory.index, len(directory.index) - 1
     victim = row = int(directory.cursor[HAND])
+    directory.cursor[HAND] = (row + 1) % len(directory.keys)
+    # Far apart, because frequent keys came early and lie together.
+    stride = max(len(directory.keys) // CANDIDATES, 1)
     for _ in range(CANDIDATES):
         if directory.counts[row, RANK] < directory.counts[victim, RANK]:
             victim = row
-        row = row + 1 if row + 1 < len(directory.keys) else 0
-    directory.cursor[HAND] = row
+        row += stride if row + stride < len(directory.keys) else stride - len(directory.keys)
     # Close the gap in the index, so that no key is cut off from its home.
     gap = _place(directory, directory.keys[victim])
     place = (gap + 1) & mask

@@ -66,14 +66,14 @@ def test_empty_documents_change_nothing_and_unknown_words_get_the_prior(cls):
 
 
 @every_model
-@pytest.mark.parametrize("X", [[], ["one"], ["same words"] * 70, np.eye(3) * 1e30, np.eye(70) * 1e-30])
+@pytest.mark.parametrize("X", [[], ["lone"], ["same words"] * 70, np.eye(3) * 1e30, np.eye(70) * 1e-30])
 def test_degenerate_streams_stay_finite(cls, X):
     model = cls(5, batch_size=3, max_words=4)
     for _ in range(3):
         model.learn_many(X)
         model.flush()
     assert np.isfinite(model.components).all()
-    assert np.isfinite([*copy.deepcopy(model).transform_one({0: 1, "one": 2, "same": 1}).values()]).all()
+    assert np.isfinite([*copy.deepcopy(model).transform_one({0: 1, "lone": 2, "same": 1}).values()]).all()
     assert model.describe()["rows_learned"] == 3 * len(X)
 
 

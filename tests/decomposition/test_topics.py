@@ -43,7 +43,9 @@ def test_a_step_of_lda_is_scikit_learns():
     counts = planted_topics(4, 60, 612, 40, seed=5)[1]
     model = fitted(LDA(4, n_documents=5000, batch_size=100, max_words=60), counts[:512])
     batch = counts[512:][:, list(map(int, model.vocabulary))]
-    assert batch.sum() == counts[512:].sum()
+    counts = counts.multiply(
+        counts[:512].sum(axis=0) > 0
+    ).tocsr()  # without new words, as its vocabulary is fixed
     settings = {"learning_offset": 5 + 512 / 100, "total_samples": 5000, "mean_change_tol": 1e-6}
     peer = LatentDirichletAllocation(4, random_state=0, **settings).partial_fit(batch)
     peer.components_, peer.n_batch_iter_ = model.components * model._sizes()[:, None], 0
@@ -75,7 +77,14 @@ def run(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [f"{at},the {row['text']} boilerplate" for at, row in enumerate(text_rows(300, 0)[0])]
     (tmp_path / "posts.csv").write_text("\n".join(["id,Body", *lines, "1,ragged,row", "2,"]))
-    return lambda *arguments: (main(["topics", "posts.csv", *arguments]), *capsys.readouterr())
+
+    def run_topics(*arguments):
+        monkeypatch.setattr("sys.argv", ["streamml", "topics", "posts.csv", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run_topics
 
 
 @pytest.mark.parametrize("name", ["lda", "plsa", "hdp", "nmf"])

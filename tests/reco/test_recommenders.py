@@ -1,13 +1,13 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from river import evaluate, metrics
 
 import streamml
 from replay.corpora import planted_ratings
 from streamml import InputError, optim
 from streamml.base.protocol import PREDICT_THEN_LEARN, Events
 from streamml.core.model_file import dumps
+from streamml.features import scaling
 from streamml.reco import ALS, FunkMF, HashedMF
 
 RATINGS = planted_ratings(100, 80, 30_000)
@@ -66,7 +66,7 @@ def test_als_solves_each_items_ridge_regression():
     model, ratings = ALS(3, l2=2.0, snapshot_size=500, refit_every=10**6), RATINGS[:800]
     model.learn_many(ratings, Y[:800])
     model.refit()
-    centre, spread = model._statistics[0, 2:4]
+    centre, spread = model._statistics[0, [scaling.CENTRE, scaling.SPREAD]]
     rows = [row for row in ratings[300:].to_pylist() if row["item"] == 5]
     users = np.array([factors_of(model, row["user"], 5)[0] for row in rows])
     targets = (np.array([row["rating"] for row in rows]) - centre) / spread - users[:, 3]
@@ -155,9 +155,14 @@ def test_bad_input_changes_nothing(make):
     assert dumps(model) == before
 
 
-def test_rivers_evaluation_and_a_replay_agree():
-    rows = RATINGS[:500].to_pylist()
-    stream = [({}, row["rating"], {"user": row["user"], "item": row["item"]}) for row in rows]
-    theirs = evaluate.progressive_val_score(stream, FunkMF(max_ids=500), metrics.RMSE()).get()
-    result = streamml.replay(RATINGS[:500], "mf:max_ids=500", label="rating", user="user", item="item")
-    assert result.to_dict()["models"][0]["rmse"] == pytest.approx(theirs)
+@pytest.mark.parametrize("clicks", [False, True])
+def test_the_engine_runs_it_on_named_columns(clicks):
+    y = (Y[:500] > 3) * 1.0 if clicks else Y[:500]
+    table = pa.table({"Who": RATINGS["user"][:500], "what": RATINGS["item"][:500], "y": y, "other": Y[:500]})
+    (scores,) = streamml.replay(table, "mf:max_ids=500", label="y", user="who", item="what").to_dict()[
+        "models"
+    ]
+    loss = optim.losses.Log() if clicks else None
+    predictions = replayed(FunkMF(loss=loss, max_ids=500, user="user", item="item"), y)
+    expected = -np.log(np.abs(1 - y - predictions)).mean() if clicks else late_error(predictions, y)
+    assert scores["log_loss" if clicks else "rmse"] == pytest.approx(expected, rel=0.01)
