@@ -36,6 +36,7 @@ def ours(batches, k, seed=0, features=None):
     for batch in batches:
         model.learn_many(batch)
     model.flush()
+    assert model.centers
     return model
 
 
@@ -131,7 +132,7 @@ def others():
         show_ratio("k-means on 20 Newsgroups", own, "scikit-learn", peer)
         test = news[:4000]
         found = fitted["own"].predict_many(test[["text"]]), fitted["peer"].predict(words.transform(test.text))
-        show("its V-measure", *(f"{metrics.v_measure_score(test.label, one):.3f}" for one in found))
+        show("its V-measure", *(f"{metrics.v_measure_score(test.group, one):.3f}" for one in found))
 
 
 def public(name):

@@ -7,12 +7,12 @@ import numpy as np
 
 from streamml.cluster import distances
 from streamml.cluster.points import Points, Record, require_shapes
+from streamml.cluster.screening import UNDECIDED, screen
 from streamml.cluster.space import Change, Space
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 
-_SCREENED_FROM = 1 << 12  # products of rows, centres and columns
-_SCREEN_CELLS = 1 << 17  # so that the products stay in the processor's cache
+_SCREENED_FROM = 8  # rows
 _ROUNDING = 1e-13  # of a distance by way of inner products, relative to the squared lengths
 
 
@@ -58,16 +58,14 @@ class Centres(Record):
         return Centres(change.move(self.numbers), slots, self.sizes, change.reorder(self.counts))
 
     def assign(self, points: Points) -> Array:
-        """Each point's nearest centre, exactly, whatever the other points.
-
-        BLAS in single precision settles most rows. Its rounding depends on the shape of the batch, so
-        wherever rounding could matter, a plain loop in double precision decides.
-        """
+        """Each point's nearest centre, exactly, whatever the other points."""
         labels = np.empty(len(points), np.int32)
-        if len(self.slots) or len(points) * self.numbers.size < _SCREENED_FROM or len(points) < 8:
-            labels.fill(distances.UNDECIDED)
+        if len(self.slots) or len(points) < _SCREENED_FROM:
+            labels.fill(UNDECIDED)
         else:
-            self._screen(points.numbers, labels)
+            screen(points.numbers, self.numbers, labels)
+            if labels.min() != UNDECIDED:
+                return labels
         distances.decide(points.numbers, points.tokens, self._by_column, self.slots, self.norms, labels)
         return labels
 
@@ -107,17 +105,6 @@ class Centres(Record):
     @cached_property
     def _by_column(self) -> Array:
         return np.ascontiguousarray(self.numbers.T)
-
-    def _screen(self, numbers: Array, labels: Array) -> None:
-        step = max(256, _SCREEN_CELLS // len(self))
-        with np.errstate(all="ignore"):  # an overflow leaves the row undecided
-            centres = self.numbers.astype(np.float32)
-            half_norms = np.vecdot(centres, centres) / 2
-            slack, largest = np.float32((numbers.shape[1] + 8) * 2.0**-22), 2 * half_norms.max() + 1e-25
-            for first in range(0, len(numbers), step):
-                rough = numbers[first : first + step].astype(np.float32)
-                margins = (np.einsum("ij,ij->i", rough, rough) + largest) * slack
-                distances.screen(centres @ rough.T, half_norms, margins, labels[first : first + step])
 
 
 class Ruler:

@@ -1,5 +1,6 @@
 """River's interface for clusterers, and the engine's."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -12,9 +13,9 @@ from streamml.cluster.core import C, Learning
 from streamml.cluster.points import Points
 from streamml.core.arrays import Array
 from streamml.core.names import canonical
-from streamml.features.batches import blocks
+from streamml.core.state import Part
 
-_LEADING_BITS = 5
+_FINE_BITS, _COARSE_BITS, _COARSE_FROM = 5, 3, 65
 
 
 class ByColumn(dict[str, Any]):
@@ -30,10 +31,18 @@ class Clusterer(Learning[C], river_base.Clusterer):
     """Answers must not ignore much of a short stream, nor may asking change what is learned.
 
     So they come from a stand-in that has learned the waiting rows too, but for at most the last sixteenth
-    of the stream. It is made on demand, which costs nothing while a model only learns.
+    of the stream (a quarter, where fits are dear). It is made on demand, so learning alone pays nothing.
     """
 
+    _parts = {"_flushed_at": Part()}
+    _flushed_at = 0
     _stand_in: tuple[int, Self] | None
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows learned."""
+        with self._lock:
+            return self._sample.seen + self._waiting.count
 
     @property
     def centers(self) -> dict[int, dict[str, float]]:
@@ -47,7 +56,15 @@ class Clusterer(Learning[C], river_base.Clusterer):
     def sizes(self) -> dict[int, float]:
         """The weight of each cluster's rows, less what is forgotten."""
         with self._lock:
-            return dict(enumerate(self._answering()._clusters.sizes.tolist()))
+            model = self._answering()
+            sizes, rest = (
+                model._clusters.sizes,
+                self._waiting.gather()[model._sample.seen - self._sample.seen :],
+            )
+            if len(rest):
+                kept = (1.0 - self.forgetting) ** len(rest)
+                sizes = sizes * kept + np.bincount(self._assign(rest), rest.w, len(sizes))
+            return dict(enumerate(sizes.tolist()))
 
     def predict_one(self, x: Mapping[Any, Any]) -> int:
         """The row's cluster; 0 until a row has been learned."""
@@ -58,10 +75,9 @@ class Clusterer(Learning[C], river_base.Clusterer):
         return series_like(X, self._for_each_block(X, self._assign).astype(np.int64))
 
     def flush(self) -> None:
-        """Learn the rows that wait for their mini-batch to fill, as at the end of a stream."""
+        """Let the answers cover every row so far, as at the end of a stream. Later learning is unaffected."""
         with self._lock:
-            if self._waiting.count:
-                self._step(self._waiting.pop())
+            self._flushed_at = self.n_rows
 
     def run(self, data: Data, events: Events) -> Array:
         with self._lock:
@@ -70,6 +86,8 @@ class Clusterer(Learning[C], river_base.Clusterer):
                 (events.rows, events.w) if learning.all() else (events.rows[learning], events.w[learning])
             )
             self._columns.learn(data, rows)
+            if len(rows):  # the stream goes on after all
+                self._flushed_at = 0
             points, answers = self._points(data), np.zeros((len(asked), 1))
             lesson = _rows_of(points, rows)
             lesson = Points(lesson.numbers, np.ascontiguousarray(w, np.float64), lesson.tokens)
@@ -90,7 +108,7 @@ class Clusterer(Learning[C], river_base.Clusterer):
 
     def describe(self) -> dict[str, Any]:
         with self._lock:
-            facts = {"rows_learned": self._sample.seen + self._waiting.count, "clusters": len(self.sizes)}
+            facts = {"rows_learned": self.n_rows, "clusters": len(self.sizes)}
             return {**super().describe(), **facts, "sizes": self.sizes, "centers": self.centers}
 
     def _assign(self, points: Points) -> Array:
@@ -101,30 +119,44 @@ class Clusterer(Learning[C], river_base.Clusterer):
 
     def _for_each_block(self, X: Any, answer: Callable[[Points], Array], *shape: int) -> Array:
         with self._lock:
-            pieces = [answer(self._points(encoded.data)) for _, encoded in self._encode_blocks(blocks(X))]
+            pieces = list(map(answer, self._each_block(X)))
             return np.concatenate(pieces) if pieces else np.zeros((0, *shape))
 
     def _answering(self) -> Self:
-        n_rows = self._sample.seen + self._waiting.count
-        n_rows -= n_rows % _grain(n_rows)
-        if n_rows <= self._sample.seen or _grain(n_rows) >= self._due:
+        n_rows = self.n_rows
+        if n_rows != self._flushed_at:
+            n_rows = n_rows - n_rows % self._grain(n_rows) if self._grain(n_rows) < self._due else 0
+        if n_rows <= self._sample.seen:
             return self
         if self._stand_in is None or self._stand_in[0] != n_rows:
             self._stand_in = None  # or the new one would keep the old alive
             self._stand_in = n_rows, self._ahead(n_rows - self._sample.seen)
         return self._stand_in[1]
 
+    def _all_sampled(self) -> Points:
+        """A copy of the sample, after the waiting rows were offered to it."""
+        with self._lock:
+            sample, waiting = copy.deepcopy(self._sample), self._waiting.gather()
+            sample.offer(waiting.resized(self._columns.width), self._seed)
+            return sample.points
+
+    def _grain(self, n_rows: int) -> int:
+        """The rows from one stand-in to the next. Where a fit is dear, they come less often."""
+        is_dear = self.features.text or self._most >= _COARSE_FROM
+        return 1 << max(n_rows.bit_length() - (_COARSE_BITS if is_dear else _FINE_BITS), 0)
+
     def _rows_to_next_answers(self) -> int:
-        n_rows = self._sample.seen + self._waiting.count
-        return min(self._due - self._waiting.count, _grain(n_rows) - n_rows % _grain(n_rows))
+        n_rows = self.n_rows
+        return min(self._due - self._waiting.count, self._grain(n_rows) - n_rows % self._grain(n_rows))
+
+    def _pack(self) -> dict[str, Any]:
+        if self._flushed_at != self.n_rows:
+            self._flushed_at = 0
+        return super()._pack()
 
     def _forget_shortcuts(self) -> None:
         super()._forget_shortcuts()
         self._stand_in = None
-
-
-def _grain(n_rows: int) -> int:
-    return 1 << max(n_rows.bit_length() - _LEADING_BITS, 0)
 
 
 def _rows_of(points: Points, rows: Array) -> Points:

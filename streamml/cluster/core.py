@@ -5,7 +5,6 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -17,13 +16,14 @@ from streamml.cluster.space import Change, Space, no_space
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.random import read_seed
+from streamml.core.sizes import whole
 from streamml.core.state import Part, merge
 from streamml.features.settings import Features
 from streamml.optim.settings import within
 
 MAX_CLUSTERS = 4096
 MAX_ROWS = 1 << 20  # in a mini-batch
-MAX_SLOTS, _MAX_SLOT_CELLS = 1 << 15, 1 << 21
+_TEXT_SLOTS, _CATEGORY_SLOTS, _MAX_SLOT_CELLS = 1 << 15, 1 << 13, 1 << 21
 _SURPRISE = 0.05  # the share of the usual loss by which the stream may exceed it before a review
 _MARGIN = 0.01  # by which new clusters must beat the present ones, on rows held out
 
@@ -56,16 +56,10 @@ class Watch(Record):
     rebuilds: int = 0
 
 
-def whole_number(name: str, value: Any, high: int, low: int = 1) -> int:
-    in_range = isinstance(value, Integral) and low <= int(value) <= high
-    require(in_range, f"{name} must be a whole number from {low} to {high:,}, not {value!r:.40}")
-    return int(value)
-
-
 class Learning(Intake, Generic[C]):
     """Mini-batch steps never undo a bad start, so a sample of the stream serves to check on them.
 
-    A review rescales the columns and tries a fresh fit. It comes when the stream has grown fourfold, and
+    A review rescales the columns and tries a fresh fit. It comes when the stream has grown eightfold, and
     early when rows lie further from the centres than the sample's did.
     """
 
@@ -83,18 +77,19 @@ class Learning(Intake, Generic[C]):
         max_columns: int = MAX_COLUMNS,
     ) -> None:
         super().__init__(features, max_columns)
-        self.batch_size = whole_number("batch_size", batch_size, MAX_ROWS)
+        self.batch_size = whole("batch_size", batch_size, 1, MAX_ROWS)
         self.seed, self._seed = seed, read_seed(seed)
         self.forgetting = within("forgetting", forgetting, high=1.0, open_ends="high")
         memory = 1.0 / self.forgetting if self.forgetting else math.inf
         if sample_size is None:
             capacity = min(max(int(min(memory, 4096)), 16 * most_clusters), 16_384)
         else:
-            capacity = sample_size = whole_number("sample_size", sample_size, 1 << 16, low=2 * most_clusters)
+            capacity = sample_size = whole("sample_size", sample_size, 2 * most_clusters, 1 << 16)
         self.sample_size = sample_size
         self._most = most_clusters
         affordable = 1 << (_MAX_SLOT_CELLS // most_clusters).bit_length() - 1
-        self._n_slots = min(1 << self.features.bits, MAX_SLOTS, affordable)
+        wanted = _TEXT_SLOTS if self.features.text else _CATEGORY_SLOTS
+        self._n_slots = min(1 << self.features.bits, wanted, affordable)
         self._sample = Reservoir(capacity, max(memory, capacity))
         self._space = no_space(self.features.scale)
         self._clusters = self._no_clusters = clusters
@@ -136,7 +131,8 @@ class Learning(Intake, Generic[C]):
         since, horizon = sample.seen - watch.reviewed_at, min(watch.reviewed_at, sample.memory)
         surprised = watch.excess > _SURPRISE * watch.total * self._loss_unit(watch.expected)
         # Until the sample holds some of the surprising rows, a review could do nothing about them.
-        if is_wider or since >= 3 * horizon or (surprised and since >= horizon / 128):
+        is_due = since >= min(7 * watch.reviewed_at, 3 * sample.memory)
+        if is_wider or is_due or (surprised and since >= horizon / 128):
             self._review()
 
     def _start(self) -> None:

@@ -6,35 +6,10 @@
 
 import numpy as np
 
+from streamml.cluster.screening import UNDECIDED
 from streamml.core.arrays import Array
 from streamml.core.jit import kernel, lean_kernel
 from streamml.features.rows import Rows
-
-UNDECIDED = -1
-
-
-@kernel
-def screen(products: Array, half_norms: Array, margins: Array, labels: Array) -> None:
-    """Name the nearest centre where rough (k, rows) inner products leave no doubt, given their error."""
-    n_rows = products.shape[1]
-    best, second = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
-    for row in range(n_rows):
-        best[row], second[row], labels[row] = half_norms[0] - products[0, row], np.inf, 0
-    for centre in range(1, len(products)):
-        half_norm, name = half_norms[centre], np.int32(centre)
-        for row in range(n_rows):
-            score, least, next_least, label = (
-                half_norm - products[centre, row],
-                best[row],
-                second[row],
-                labels[row],
-            )
-            loser = least if score < least else score
-            second[row] = loser if loser < next_least else next_least
-            best[row] = score if score < least else least
-            labels[row] = name if score < least else label
-    for row in range(n_rows):
-        labels[row] = labels[row] if second[row] - best[row] > margins[row] else UNDECIDED
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 from streamml.base.protocol import Data, Events
 from streamml.cluster.buffers import Reservoir
 from streamml.cluster.centres import no_centres
-from streamml.cluster.core import whole_number
+from streamml.cluster.clusterer import Clusterer
 from streamml.cluster.intake import Intake
 from streamml.cluster.points import Points
 from streamml.cluster.search import fit_centres
@@ -18,6 +18,7 @@ from streamml.cluster.space import no_space
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.random import read_seed
+from streamml.core.sizes import whole
 from streamml.features.batches import frame_library
 from streamml.features.settings import Features
 
@@ -50,7 +51,8 @@ def gap_statistic(
     `Gap(k) >= Gap(k + 1) - s(k + 1)`. That rule alone stops at the first plateau of the curve, so `k` must
     also be within three standard errors of every later gap.
 
-    `X` is a frame, an array, a list of dicts, or an iterable of frames such as `streamml.read` gives.
+    `X` is a frame, an array, a list of dicts, an iterable of frames such as `streamml.read` gives, or a
+    clusterer, whose own sample and features are then used.
     Without `max_clusters`, the search goes on for as long as the choice keeps moving, up to 256.
 
     >>> rng = np.random.default_rng(0)
@@ -58,14 +60,18 @@ def gap_statistic(
     >>> gap_statistic(X, max_clusters=6).k
     3
     """
-    most = MAX_CLUSTERS if max_clusters is None else whole_number("max_clusters", max_clusters, MAX_CLUSTERS)
-    n_references = whole_number("n_references", n_references, 1000, low=2)
+    most = MAX_CLUSTERS if max_clusters is None else whole("max_clusters", max_clusters, 1, MAX_CLUSTERS)
+    n_references = whole("n_references", n_references, 2, 1000)
     seed = read_seed(seed)
-    sample = _Sampler(features, whole_number("sample_size", sample_size, 1 << 16, low=2), seed).read(X)
+    sample_size, rng = whole("sample_size", sample_size, 2, 1 << 16), np.random.default_rng(seed)
+    if isinstance(X, Clusterer):
+        features, kept = X.features, X._all_sampled()
+        sample = Points(kept.numbers, kept.w).take(rng.permutation(len(kept))[:sample_size])
+    else:
+        sample = _Sampler(features, sample_size, seed).read(X)
     require(len(sample), "there are no rows to choose a number of clusters from")
     require(sample.width, "choosing the number of clusters needs a numeric column; give the number instead")
     points = no_space(features is None or features.scale).refitted(sample, 0).place(sample)
-    rng = np.random.default_rng(seed)
     observed = _log_inertias(points, rng)
     references = [_log_inertias(reference, rng) for reference in _uniform_like(points, n_references, rng)]
     gaps: list[float] = []

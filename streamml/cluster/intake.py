@@ -3,7 +3,7 @@
 import abc
 import math
 import struct
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, ClassVar
 
@@ -12,16 +12,17 @@ import pyarrow as pa
 
 from streamml.base.labels import read_weight
 from streamml.base.model import Model
-from streamml.base.protocol import Data, Encoded
+from streamml.base.protocol import LEARN, Data, Encoded, Events
 from streamml.cluster.buffers import Waiting
 from streamml.cluster.points import NO_TOKENS, Points, concat_points
 from streamml.core.arrays import Array
+from streamml.core.arrow import to_arrow, to_numpy
 from streamml.core.errors import require
 from streamml.core.names import canonical
 from streamml.core.state import Part
-from streamml.features.batches import Batch, Matrix
+from streamml.features.batches import Batch, Matrix, blocks, count_rows
 from streamml.features.cells import MAX_UNSCALED, Cells, to_rows
-from streamml.features.dense import DenseColumns, numbers_batch
+from streamml.features.dense import DenseColumns
 from streamml.features.rows import NUMBER, Rows
 from streamml.features.settings import Features
 
@@ -66,7 +67,18 @@ class Intake(Model):
 
     def learn_many(self, X: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn, except that one bad row stops them all."""
-        self._learn_many(X, None, w)
+        batches = blocks(X)
+        if w is not None or not all(map(_is_ordinary, batches)):
+            self._learn_many(X, None, w)
+            return
+        with self._lock:
+            for batch in batches:  # the first can be refused for its columns, but then no later one can
+                if (points := self._plain_points(batch)) is None:
+                    encoded = self._encode(batch)
+                    self.admit(encoded)
+                    self.run(encoded.data, Events.each_row(LEARN, np.zeros(count_rows(batch))))
+                else:
+                    self._feed(points)
 
     def _as_plain(self, x: Mapping[Any, Any]) -> bytes | None:
         """The row's bytes, if it has the usual keys and an ordinary number for each."""
@@ -114,25 +126,29 @@ class Intake(Model):
                 self._step(concat_points([waiting.pop(), piece]) if waiting.count else piece)
 
     def _encode(self, batch: Batch) -> Encoded:
-        if isinstance(batch, Matrix) and self._is_plain(batch):
-            return Encoded(numbers_batch(self._columns.names, batch.values), {})
         cells, new_columns = self._encoder.cells(batch)
         data, tokens = self._columns.encode(cells), self._tokens(cells)
-        for name, part in zip(Rows._fields[1:], tokens[1:], strict=True) if tokens.num_rows else ():
-            data = data.append_column(name, pa.LargeListArray.from_arrays(tokens.starts, part))
+        if tokens.num_rows:
+            lists = [pa.LargeListArray.from_arrays(to_arrow(tokens.starts), to_arrow(p)) for p in tokens[1:]]
+            data = pa.RecordBatch.from_arrays(
+                [*data.columns, *lists], [*data.schema.names, *Rows._fields[1:]]
+            )
         return Encoded(data, new_columns)
 
-    def _is_plain(self, matrix: Matrix) -> bool:
-        """Whether it has just our columns, in order, and ordinary numbers. It is then used in place."""
-        if len(matrix.names) != self._columns.width or matrix.values.dtype.kind != "f":
-            return False
-        if matrix.names != self._plain_names:
-            names = list(map(canonical, matrix.names))
-            if names != self._columns.names or any(self._encoder.kinds.get(n) != "number" for n in names):
-                return False
-            self._plain_names = matrix.names
-        flat = matrix.values.ravel("K")
-        return len(flat) > 0 and float(np.vdot(flat, flat)) < MAX_UNSCALED
+    def _plain_points(self, batch: Batch) -> Points | None:
+        """A matrix that `_is_ordinary` and has just our columns needs no encoding."""
+        if not isinstance(batch, Matrix) or len(batch.names) != self._columns.width:
+            return None
+        if (batch.names, self._columns.width) != self._plain_names:
+            names = list(map(canonical, batch.names))
+            places = self._columns.places_of(names)
+            numeric = all(self._encoder.kinds.get(name) == "number" for name in names)
+            if not numeric or len(set(places.tolist()) - {-1}) < len(names):
+                return None
+            self._plain_names = batch.names, self._columns.width
+            self._plain_order = None if names == self._columns.names else places.argsort()
+        values = batch.values if self._plain_order is None else batch.values[:, self._plain_order]
+        return Points(np.ascontiguousarray(values, np.float64), np.ones(len(values)))
 
     def _tokens(self, cells: Cells) -> Rows:
         fields = cells.layout.fields
@@ -145,9 +161,16 @@ class Intake(Model):
         assert isinstance(data, pa.RecordBatch)
         tokens = NO_TOKENS
         if data.num_columns > 1:
-            starts = data.column(1).offsets.to_numpy()
-            tokens = Rows(starts - starts[0], *(lists.flatten().to_numpy() for lists in data.columns[1:]))
+            starts = to_numpy(data.column(1).offsets, np.int64)
+            parts = zip(data.columns[1:], NO_TOKENS[1:], strict=True)
+            tokens = Rows(starts, *(to_numpy(lists.values, like.dtype) for lists, like in parts))
         return Points(self._columns.matrix(data), np.ones(data.num_rows) if w is None else w, tokens)
+
+    def _each_block(self, X: Any) -> Iterator[Points]:
+        batches = blocks(X)
+        if all(map(_is_ordinary, batches)):
+            return (self._plain_points(b) or self._points(self._encode(b).data) for b in batches)
+        return (self._points(encoded.data) for _, encoded in self._encode_blocks(batches))
 
     def _point(self, x: Mapping[Any, Any]) -> Points:
         if plain := self._as_plain(x):
@@ -159,6 +182,7 @@ class Intake(Model):
         self._pick: Callable[[Any], Any] = tuple
         self._to_bytes: Callable[..., bytes] = bytes
         self._plain_names: Any = None
+        self._plain_order: Array | None = None
 
     def _restored(self) -> None:
         super()._restored()
@@ -167,3 +191,11 @@ class Intake(Model):
         waiting = self._waiting.gather()
         sound = len(waiting) < self._due and waiting.width <= self._columns.width
         require(sound and (self._takes_tokens or not waiting.has_tokens), "waiting rows have the wrong form")
+
+
+def _is_ordinary(batch: Batch) -> bool:
+    """Whether it is a matrix of floats without an absent or a huge value."""
+    if not isinstance(batch, Matrix) or batch.values.dtype.kind != "f":
+        return False
+    flat = batch.values.ravel("K")
+    return len(flat) > 0 and float(np.vdot(flat, flat)) < MAX_UNSCALED

@@ -3,18 +3,19 @@
 import numpy as np
 
 from streamml.cluster.centres import Centres, no_centres
-from streamml.cluster.core import MAX_CLUSTERS, whole_number
+from streamml.cluster.core import MAX_CLUSTERS
 from streamml.cluster.k_means import CentreClusterer
 from streamml.cluster.points import Points
 from streamml.cluster.search import fit_centres, in_order_of_appearance, lloyd
 from streamml.cluster.space import UNIT
 from streamml.core.arrays import Array
+from streamml.core.sizes import whole
 from streamml.features.settings import Features
 from streamml.optim.settings import within
 
 GROWTH = 4  # there are at most this many times the expected clusters
 _SPLITTING_ROUNDS = 12
-# In spreads of the median cluster. The halves of a Gaussian lie 1.6 apart, the cells of a uniform cloud 3.5.
+# In spreads of a narrow cluster. The halves of a Gaussian lie 1.6 apart, the cells of a uniform cloud 3.5.
 _DEFAULT_SPREAD, _DEFAULT_DISTANCE = 1.75, 3.0
 
 
@@ -31,10 +32,10 @@ class ISODATA(CentreClusterer):
         A cluster with fewer rows than this is dropped.
     max_spread
         A cluster is split if its standard deviation in a numeric column is larger, in that column's unit.
-        By default, if it is 1.75 times as wide as the median cluster.
+        By default, if it is 1.75 times as wide as a narrow cluster, the one at the lower quartile.
     min_distance
         Two centres that are closer, in the columns' own units, are merged. By default, if they are within
-        three spreads of the median cluster.
+        three spreads of that narrow cluster.
 
     The other settings are `MiniBatchKMeans`'s.
 
@@ -59,7 +60,7 @@ class ISODATA(CentreClusterer):
         sample_size: int | None = None,
         features: Features | None = None,
     ) -> None:
-        self.n_clusters = whole_number("n_clusters", n_clusters, MAX_CLUSTERS // GROWTH)
+        self.n_clusters = whole("n_clusters", n_clusters, 1, MAX_CLUSTERS // GROWTH)
         self.min_size = within("min_size", min_size, high=1e100)
         self.max_spread = None if max_spread is None else within("max_spread", max_spread, high=1e100)
         self.min_distance = None if min_distance is None else within("min_distance", min_distance, high=1e100)
@@ -147,8 +148,8 @@ def _spreads(points: Points, centres: Centres) -> Array:
 
 
 def _typical(spreads: Array, sizes: Array) -> float:
-    """The median of the clusters' largest spreads."""
-    return float(np.median(spreads.max(axis=1, initial=0.0)[sizes > 0]))
+    """The lower quartile of the clusters' largest spreads: wider ones may each hold several true clusters."""
+    return float(np.quantile(spreads.max(axis=1, initial=0.0)[sizes > 0], 0.25))
 
 
 def _gaps(numbers: Array, slots: Array) -> Array:

@@ -6,10 +6,11 @@ import numpy as np
 
 from streamml.cluster.centres import Centres, no_centres
 from streamml.cluster.clusterer import Clusterer
-from streamml.cluster.core import MAX_CLUSTERS, whole_number
+from streamml.cluster.core import MAX_CLUSTERS
 from streamml.cluster.points import Points
 from streamml.cluster.search import fit_centres, in_order_of_appearance
 from streamml.core.arrays import Array
+from streamml.core.sizes import whole
 from streamml.features.settings import Features
 
 _NOISE = 4.0  # a centre has moved if it lies this many squared standard errors from the sample's
@@ -65,7 +66,8 @@ class MiniBatchKMeans(CentreClusterer):
     sample_size
         The rows to start from, and to keep as the sample. By default 4,096, or 16 for each cluster.
     features
-        Numbers are standardised, unless `Features(scale=False)`. Categories and words are hashed.
+        Columns of unlike spread are standardised, unless `Features(scale=False)`. Categories and words
+        are hashed.
 
     Examples
     --------
@@ -87,7 +89,7 @@ class MiniBatchKMeans(CentreClusterer):
         sample_size: int | None = None,
         features: Features | None = None,
     ) -> None:
-        self.n_clusters = whole_number("n_clusters", n_clusters, MAX_CLUSTERS)
+        self.n_clusters = whole("n_clusters", n_clusters, 1, MAX_CLUSTERS)
         super().__init__(no_centres(), self.n_clusters, batch_size, seed, forgetting, sample_size, features)
 
     def _fit(self, points: Points, start: Centres, rng: np.random.Generator) -> Centres:

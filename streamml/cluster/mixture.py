@@ -9,13 +9,13 @@ import numpy as np
 from streamml.base.frames import frame_like, series_like
 from streamml.cluster.centres import Centres, no_centres
 from streamml.cluster.clusterer import ByColumn, Clusterer
-from streamml.cluster.core import whole_number
 from streamml.cluster.gaussians import Gaussians
 from streamml.cluster.points import Points
 from streamml.cluster.search import fit_centres, in_order_of_appearance
 from streamml.cluster.space import UNIT
 from streamml.core.arrays import Array
 from streamml.core.errors import require
+from streamml.core.sizes import whole
 from streamml.features.settings import Features
 
 MAX_COMPONENTS = 256
@@ -60,7 +60,7 @@ class GaussianMixture(Clusterer[Gaussians]):
         sample_size: int | None = None,
         features: Features | None = None,
     ) -> None:
-        k = self.n_clusters = whole_number("n_clusters", n_clusters, MAX_COMPONENTS)
+        k = self.n_clusters = whole("n_clusters", n_clusters, 1, MAX_COMPONENTS)
         require(
             covariance in ("full", "diag"), f'covariance must be "full" or "diag", not {covariance!r:.40}'
         )

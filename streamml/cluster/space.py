@@ -17,6 +17,7 @@ OFFSET, UNIT, LOW, HIGH = range(4)
 _UNSEEN = np.array([[0.0], [1.0], [0.0], [0.0]])
 _HUGE = 1e300  # sums of a few values within this stay finite
 _NO_FENCES = np.array([[0.0], [0.0], [-_HUGE], [_HUGE]])
+_ALIKE, _UNLIKE = 4.0, 16.0  # the widest column's spread over the narrowest's
 _FENCE = 2.0  # in ranges of the sample, beyond its ends
 _TRIMMED_FROM, _ONE_TRIMMED_IN = 50, 500  # rows
 
@@ -62,7 +63,10 @@ class Space(Record):
         columns = np.hstack([self.columns, np.repeat(_UNSEEN, sample.width - self.width, axis=1)])
         ordered = np.array(sample.numbers.T, order="C")
         ordered.sort()
-        _describe_columns(ordered, self.scale, columns)
+        varies = np.zeros(sample.width, bool)
+        _describe_columns(ordered, self.scale, columns, varies)
+        if varies.any():
+            columns[UNIT, varies] = _units(columns[UNIT, varies])
         rarity = self.rarity
         if sample.has_tokens:
             keys = sample.tokens.keys[: sample.tokens.starts[-1]]
@@ -105,8 +109,19 @@ def no_space(scale: bool) -> Space:
     return Space(np.zeros((4, 0)), np.zeros(0), scale)
 
 
+def _units(spreads: Array) -> Array:
+    """Columns of like spread, such as coordinates, are taken to share a unit; unlike ones each get their own.
+
+    Standardising the former would only distort distances and blow up the columns that hold no structure.
+    """
+    logs = np.log(spreads)
+    unlike = np.interp(np.ptp(logs), np.log([_ALIKE, _UNLIKE]), [0.0, 1.0])
+    units: Array = np.exp(unlike * logs + (1.0 - unlike) * logs.mean())
+    return units
+
+
 @lean_kernel
-def _describe_columns(ordered: Array, scale: bool, columns: Array) -> None:
+def _describe_columns(ordered: Array, scale: bool, columns: Array, varies: Array) -> None:
     """`ordered` has a sorted row for each column, with NaN last."""
     for column in range(len(ordered)):
         values, count = ordered[column], ordered.shape[1]
@@ -125,6 +140,7 @@ def _describe_columns(ordered: Array, scale: bool, columns: Array) -> None:
             span = (
                 max(high - low, 1e-290) if high > low else 1e-9 * (abs(offset) if abs(offset) > 1e-200 else 1)
             )
+            varies[column] = high > low
             low, high = low - _FENCE * span, high + _FENCE * span
             total = squares = 0.0
             for at in range(count):

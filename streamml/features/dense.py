@@ -56,7 +56,7 @@ class DenseColumns(Stateful):
         sources, names, categorical = self._usable(cells.layout)
         in_order = np.array_equal(sources, np.arange(len(cells.values)))
         values = (cells.values if in_order else cells.values[sources]).T
-        return numbers_batch(names, values if names else np.zeros((len(values), 1)), categorical)
+        return _as_batch(names, values if names else np.zeros((len(values), 1)), categorical)
 
     def learn(self, batch: pa.RecordBatch, rows: Array) -> list[int]:
         """Place the new columns of these rows, taken in this order.
@@ -142,23 +142,17 @@ class DenseColumns(Stateful):
         self._routes: dict[int, tuple[Layout, Array, bool, bool]] = {}
 
 
-def numbers_batch(names: Sequence[str], values: Array, categorical: Sequence[bool] = ()) -> pa.RecordBatch:
-    """`DenseColumns.encode` for a checked (rows, columns) matrix. One of float64 rows is not copied."""
+def _as_batch(names: Sequence[str], values: Array, categorical: Sequence[bool]) -> pa.RecordBatch:
     # One column of lists, named by a description: thousands of Arrow columns would be slow to make.
     values = np.ascontiguousarray(values, np.float64)
     flat = pa.Array.from_buffers(pa.float64(), values.size, [None, pa.py_buffer(values)])
     lists = pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-    return pa.RecordBatch.from_arrays([lists], [_description(tuple(names), tuple(categorical))])
+    return pa.RecordBatch.from_arrays([lists], [json.dumps([names, categorical])])
 
 
 def _rank(name: str) -> tuple[list[str], str]:
     """Columns that arrive together are placed in this order. "x2" precedes "x10", as in most matrices."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
-
-
-@functools.lru_cache(8)
-def _description(names: tuple[str, ...], categorical: tuple[bool, ...]) -> str:
-    return json.dumps([names, categorical or [False] * len(names)])
 
 
 @functools.lru_cache(8)
@@ -168,8 +162,9 @@ def _described(description: str) -> Any:
 
 def _opened(batch: pa.RecordBatch) -> tuple[list[str], list[bool], Array]:
     names, categorical = _described(batch.schema.names[0])
-    values = raw_values(batch.column(0).flatten(), np.float64)
-    return names, categorical, values.reshape(batch.num_rows, max(len(names), 1))
+    lists = batch.column(0)
+    values = raw_values(lists.values, np.float64).reshape(-1, max(len(names), 1))
+    return names, categorical, values[lists.offset : lists.offset + len(lists)]
 
 
 def _gathered(values: Array, sources: Array) -> Array:
