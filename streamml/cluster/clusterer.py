@@ -14,6 +14,7 @@ from streamml.cluster.points import Points
 from streamml.core.arrays import Array
 from streamml.core.names import canonical
 from streamml.core.state import Part
+from streamml.features.dense import natural_order
 
 _FINE_BITS, _COARSE_BITS, _COARSE_FROM = 5, 3, 65
 
@@ -50,7 +51,7 @@ class Clusterer(Learning[C], river_base.Clusterer):
         with self._lock:
             model = self._answering()
             rows = model._space.own_units(model._clusters.numbers).tolist()
-            return {at: ByColumn(zip(self._columns.names, row, strict=False)) for at, row in enumerate(rows)}
+            return dict(enumerate(self._named(rows)))
 
     @property
     def sizes(self) -> dict[int, float]:
@@ -110,6 +111,12 @@ class Clusterer(Learning[C], river_base.Clusterer):
         with self._lock:
             facts = {"rows_learned": self.n_rows, "clusters": len(self.sizes)}
             return {**super().describe(), **facts, "sizes": self.sizes, "centers": self.centers}
+
+    def _named(self, rows: list[list[Any]]) -> list[dict[str, Any]]:
+        """Rows of values by place, as dicts in the order of the columns' names."""
+        names = self._columns.names
+        order = sorted(range(len(rows[0]) if rows else 0), key=lambda place: natural_order(names[place]))
+        return [ByColumn({names[place]: row[place] for place in order}) for row in rows]
 
     def _assign(self, points: Points) -> Array:
         model = self._answering()

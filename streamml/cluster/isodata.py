@@ -84,7 +84,7 @@ class ISODATA(CentreClusterer):
         return self._revised(sample, self._clusters.learn(sample, 0.0)[0], split_first=False) is not None
 
     def _prefers(self, loss: float, present_loss: float, proposal: Centres) -> bool:
-        return len(proposal) == len(self._clusters) and super()._prefers(loss, present_loss, proposal)
+        return len(proposal) >= len(self._clusters) and super()._prefers(loss, present_loss, proposal)
 
     def _revised(self, points: Points, centres: Centres, split_first: bool) -> Centres | None:
         rules = (self._split, self._reduced) if split_first else (self._reduced, self._split)

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamml.base.frames import frame_like, series_like
 from streamml.cluster.centres import Centres, no_centres
-from streamml.cluster.clusterer import ByColumn, Clusterer
+from streamml.cluster.clusterer import Clusterer
 from streamml.cluster.gaussians import Gaussians
 from streamml.cluster.points import Points
 from streamml.cluster.search import fit_centres, in_order_of_appearance
@@ -82,15 +82,10 @@ class GaussianMixture(Clusterer[Gaussians]):
     def covariances(self) -> dict[int, dict[str, dict[str, float]]]:
         """`covariances[cluster][column][other column]`, in the columns' own units."""
         with self._lock:
-            model, names = self._answering(), self._columns.names
+            model = self._answering()
             units = model._space.columns[UNIT]
             matrices = (model._clusters.covariances * np.outer(units, units)).tolist()
-            return {
-                at: ByColumn(
-                    zip(names, (ByColumn(zip(names, row, strict=False)) for row in rows), strict=False)
-                )
-                for at, rows in enumerate(matrices)
-            }
+            return dict(enumerate(self._named(list(map(self._named, matrices)))))
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[int, float]:
         """The probability that each component made the row; equal until a row has been learned."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from streamml.cluster.clusterer import Clusterer
 from streamml.cluster.mixture import GaussianMixture
 from streamml.cluster.points import Points, concat_points
 from streamml.cluster.space import UNIT
+from streamml.core import merging
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, Stateful
@@ -105,13 +106,18 @@ def top_tokens(model: Clusterer[Any], rows: Iterable[Mapping[Any, Any]], count: 
     return [[names[keys[at]] for at in np.argsort(-lift)[:count] if lift[at] > 1e-3] for lift in lifts.T]
 
 
+def _add_tables(tables: Sequence[Array], base: Array) -> Any:
+    shape = np.max([table.shape for table in (base, *tables)], axis=0)
+    return merging.add([widened(table, *shape) for table in tables], widened(base, *shape))
+
+
 class AdjustedRand(Stateful):
     """The adjusted Rand index (Hubert and Arabie 1985): 1 for equal partitions, about 0 for unrelated ones.
 
     It takes the engine's form of a scorer's arguments: codes of true classes, NaN if unknown, and clusters.
     """
 
-    _parts = {"_table": Part(grows=True)}
+    _parts = {"_table": Part(_add_tables, grows=True)}
 
     def __init__(self) -> None:
         self._table = np.zeros((0, 0))

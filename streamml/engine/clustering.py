@@ -49,7 +49,7 @@ def sampling(job: Job) -> Job:
     """A first pass that writes nothing, and leaves a sample of the rows in its model."""
     (model,) = job.model.values()
     sampler = MiniBatchKMeans(1, 8192, model.seed, model.forgetting, features=model.features)
-    unused: dict[str, Any] = dict.fromkeys([*OUTPUTS, "checkpoint_every"])
+    unused: dict[str, Any] = dict.fromkeys([*OUTPUTS, "checkpoint_every", "workers", "scheduler"])
     return dataclasses.replace(job, model=sampler, follow=False, **unused)
 
 

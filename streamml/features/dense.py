@@ -69,7 +69,7 @@ class DenseColumns(Stateful):
             return []
         present = ~np.isnan(values[:, new])[rows]
         firsts = zip(present.argmax(axis=0).tolist(), present.any(axis=0).tolist(), new, strict=True)
-        arrivals = sorted((first, _rank(names[at]), at) for first, seen, at in firsts if seen)
+        arrivals = sorted((first, natural_order(names[at]), at) for first, seen, at in firsts if seen)
         return [first for first, _, at in arrivals if self._place(names[at], categorical[at])]
 
     def matrix(self, batch: pa.RecordBatch) -> Array:
@@ -86,7 +86,7 @@ class DenseColumns(Stateful):
         if route is None or (learn and route[3]):
             sources, names, categorical = self._usable(layout)
             new = [at for at, name in enumerate(names) if name not in self._places] if learn else []
-            for at in sorted(new, key=lambda at: _rank(names[at])):
+            for at in sorted(new, key=lambda at: natural_order(names[at])):
                 if not np.isnan(cells.values[sources[at], 0]):
                     self._place(names[at], categorical[at])
             order = self._sources(names, sources)
@@ -150,7 +150,7 @@ def _as_batch(names: Sequence[str], values: Array, categorical: Sequence[bool]) 
     return pa.RecordBatch.from_arrays([lists], [json.dumps([names, categorical])])
 
 
-def _rank(name: str) -> tuple[list[str], str]:
+def natural_order(name: str) -> tuple[list[str], str]:
     """Columns that arrive together are placed in this order. "x2" precedes "x10", as in most matrices."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
 

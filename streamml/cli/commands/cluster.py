@@ -45,7 +45,7 @@ def _read_k(_context: click.Context, _parameter: click.Parameter, text: str | No
 @click.option("--covariance", type=click.Choice(["full", "diag"]), help="gmm: the default is full.")
 @options("ignore", "categorical", "text", "weight", "id", "time")
 @options("from", "save", "predictions", "report", "checkpoint", "checkpoint-every", "follow")
-@options(*READING, "json")
+@options(*READING, "workers", "scheduler", "json")
 def cluster(
     sources: tuple[str, ...], k: Any, method: str | None, no_scale: bool, as_json: bool, **flags: Any
 ) -> int:
@@ -80,6 +80,8 @@ def cluster(
     if not result.stopped_by:
         require(result.model.n_rows, "no row could be clustered")
         result.model.flush()
+        is_usable = result.model.centers[0] or (result.model.columns and "gmm" not in result.models)
+        require(is_usable, "there is nothing to cluster by: keep a column, and for gmm a numeric column")
         if job.save:
             result.model.save(job.save)
         _present(clustering.Clustering.of(job, result, gap), job, as_json)
