@@ -44,6 +44,7 @@ _SCHEDULES = {
     "exponential": "optim.schedulers.ExponentialDecay",
     "inverse": "optim.schedulers.InverseScaling",
 }
+_CLUSTERERS = {"MiniBatchKMeans": "kmeans", "ISODATA": "isodata", "GaussianMixture": "gmm"}
 _WORDS = {"true": True, "false": False, "none": None}
 
 
@@ -112,7 +113,7 @@ def name_of(model: object) -> str:
     listed = (
         name for name, classes in MODELS.items() for path in classes.values() if path.endswith(f".{kind}")
     )
-    return next(listed, kind)
+    return next(listed, _CLUSTERERS.get(kind, kind))
 
 
 def _find(path: str) -> Any:

@@ -130,6 +130,7 @@ class LabelFeed(Feed):
     def drain(self, loop: Loop) -> None:
         """After the last event: let every wait end, then count the labels that are left."""
         assert loop.join is not None
+        loop.aside.settle()
         last = loop.event_order.latest + loop.join.wait
         self.fetch(loop, last)
         loop.advance(last)

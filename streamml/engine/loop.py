@@ -77,7 +77,7 @@ class Loop(Stateful):
         self.join = join
         self.target = common_target(list(models.values()), target)
         self.positive = positive
-        self.scorers: dict[str, Scorer] = scorers or {name: Scoreboard(self.target) for name in models}
+        self.scorers: dict[str, Scorer] = scorers or {name: _usual_scorer(self.target) for name in models}
         negatives = join is not None and join.unlabelled == "negative"
         require(self.target == "binary" or not negatives, "--unlabelled negative needs a binary model")
         self.rows = self.scored = self.label_rows = 0
@@ -144,7 +144,7 @@ class Loop(Stateful):
                 return dict(zip(self.models, predictions, strict=True))
             self.aside.do(self.sample.add_rows, self.rows, new.features)
             if new.times is not None:
-                self.event_order.update(new.times)
+                self.aside.do(self.event_order.update, new.times)
             predictions = self._learn_now(new) if self.join is None else self._learn_later(new, self.join)
             self.rows += len(new.y)
             return dict(zip(self.models, predictions, strict=True))
@@ -277,3 +277,11 @@ class Loop(Stateful):
             if losses is not None:
                 known = ~np.isnan(losses)
                 self.trends[name].update(*((losses, w) if known.all() else (losses[known], w[known])))
+
+
+def _usual_scorer(target: Target) -> Scorer:
+    if target != "cluster":
+        return Scoreboard(target)
+    from streamml.cluster.quality import AdjustedRand
+
+    return AdjustedRand()

@@ -21,7 +21,9 @@ def write_report(result: Result, path: str | os.PathLike[str], sections: Iterabl
     write_page(render_report(result, sections), path)
 
 
-def render_report(result: Result, sections: Iterable[Html] = (), refresh: int | None = None) -> str:
+def render_report(
+    result: Result, sections: Iterable[Html] = (), refresh: int | None = None, title: str = "Replay"
+) -> str:
     """One self-contained page. Further `sections` come after the charts."""
     loop = result.loop
     with loop._lock:
@@ -37,7 +39,7 @@ def render_report(result: Result, sections: Iterable[Html] = (), refresh: int | 
             *_counts(result),
             *_rejects(result),
         ]
-    title = f"Replay: {loop.roles.label}" if loop.roles.label else "Replay"
+    title = f"{title}: {loop.roles.label}" if loop.roles.label else title
     return page(title, f"{subtitle} Each row was predicted before it was learned from.", parts, refresh)
 
 

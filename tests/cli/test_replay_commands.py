@@ -68,6 +68,12 @@ def test_the_labels_choose_the_kind_of_tree(label, target, command, log):
     )
 
 
+def test_a_clusterer_needs_no_label(command, log, tmp_path):
+    streamml.replay(log, streamml.cluster.MiniBatchKMeans(3, 50), ignore="id,time", save=tmp_path / "m.sml")
+    header, *clusters = command("predict", tmp_path / "m.sml", log)[1].split()
+    assert header == '"kmeans"' and set(clusters) == {"0", "1", "2"}
+
+
 def test_several_models_are_saved_apart(command, log, tmp_path):
     command.json("replay", log, *ROLES, "--model", "svm", "--model", "logistic", "--save", tmp_path / "m.sml")
     assert sorted(path.name for path in tmp_path.glob("*.sml")) == ["m-logistic.sml", "m-svm.sml"]
