@@ -1,0 +1,177 @@
+"""From a raw message to the text that the filter reads. Any bytes give a result."""
+
+import codecs
+import email
+import email.errors
+import email.header
+import email.message
+import email.parser
+import functools
+import re
+from typing import Any, NamedTuple, TypeVar
+
+import fast_mail_parser
+import webencodings
+
+from streamml.spam.markup import visible_text
+
+# Whatever is longer than its limit is read from both ends, so padding on one side hides nothing.
+MAX_MESSAGE = 4 << 20
+MAX_BROKEN_MESSAGE = 256 << 10
+MAX_BROKEN_NESTING = 32
+MAX_PARTS = 200
+MAX_HTML = 512 << 10
+MAX_TEXT = 256 << 10
+MAX_HEADER = 600
+MAX_REPEATS = 3  # of one header
+
+# Only these are read: no list of other filters' verdict headers could be complete.
+HEADERS = (
+    *("subject", "from", "message-id", "date", "to", "cc", "reply-to", "sender", "return-path", "received"),
+    *("content-type", "content-transfer-encoding", "mime-version", "x-mailer", "user-agent", "x-priority"),
+    *("in-reply-to", "organization", "precedence", "list-id", "list-unsubscribe"),
+    *("references", "x-mimeole", "x-msmail-priority", "importance", "errors-to", "delivered-to"),
+    *("x-originating-ip", "content-disposition", "list-post", "x-sender"),
+)
+_IDENTITY = HEADERS[:4]  # the same in every copy of a message, however it was delivered
+_SUBJECT_TAG = re.compile(
+    r"[\[({*<]{1,8} ?(?:(?:possible|probable|suspected|likely) )?(?:spam|junk|bulk)\b[ ?:=\d./()%-]{0,20}[\])}*>]{1,8}:? ?",
+    re.IGNORECASE,
+)
+_CHARSET = re.compile(r"charset\s{0,9}=[\s\"']{0,9}([\w.:-]{1,40})", re.IGNORECASE)
+S = TypeVar("S", str, bytes, list[Any])
+
+
+class Document(NamedTuple):
+    """A message as text. Bytes that are not UTF-8 and have no declared charset become lone surrogates."""
+
+    headers: str  # a line `name: value` each
+    body: str
+    identity: str = ""  # tells apart messages whose bodies are equal
+
+
+class _Part(NamedTuple):
+    """What is read of `fast_mail_parser`'s parts, for those that it refuses."""
+
+    content_type: str
+    headers: dict[str, list[str]]
+    filename: str
+    content: bytes | None
+    children: list["_Part"]
+
+
+def read_text(text: str | bytes) -> Document:
+    """A text without headers, such as an SMS."""
+    return Document("", both_ends(text if isinstance(text, str) else _decode(text, ""), MAX_TEXT))
+
+
+def read_message(raw: bytes) -> Document:
+    """Decode a message's headers, its text and HTML parts, and the names of its attachments.
+
+    >>> read_message(b"Subject: =?utf-8?q?caf=C3=A9?=\\nX-Spam-Flag: YES\\n\\nhello").headers
+    'subject: café'
+    """
+    raw = both_ends(raw, MAX_MESSAGE)
+    try:
+        return _document(fast_mail_parser.parse_email_tree(raw, mode="lazy"))
+    except fast_mail_parser.ParseError:
+        return _document(_parse_broken(both_ends(raw, MAX_BROKEN_MESSAGE)))
+
+
+def both_ends(whole: S, limit: int) -> S:
+    return whole if len(whole) <= limit else whole[: limit // 2] + whole[-(limit // 2) :]
+
+
+def _document(root: Any) -> Document:
+    # Of several Received lines the last are the nearest to the sender; the others describe the reader's site.
+    given = {name.lower(): " ".join(values[-MAX_REPEATS:]) for name, values in root.headers.items()}
+    subject = given["subject"] = _SUBJECT_TAG.sub("", both_ends(given.get("subject", ""), 4 * MAX_HEADER))
+    lines = [f"{name}: {value[-MAX_HEADER:]}" for name in HEADERS if (value := given.get(name))]
+    texts, pages = [subject], []
+    for part in _leaves(root):
+        kind = part.content_type
+        if part.filename:
+            lines.append(f"attachment: {both_ends(part.filename, 80)} {kind[:60]}")
+        elif part is not root:
+            lines.append(f"part: {kind[:60]}")
+        if kind.startswith("text") or "/" not in kind:
+            declared = given.get("content-type", "") if part is root else _content_type(part)
+            charset = _CHARSET.search(declared)
+            text = _decode(part.content or b"", charset[1] if charset else "")
+            (pages if kind == "text/html" else texts).append(text)
+    # The pages share the limit in proportion, so that each is read whole if all of them fit.
+    total = max(sum(map(len, pages)), 1)
+    texts += [visible_text(both_ends(page, 2 + MAX_HTML * len(page) // total)) for page in pages]
+    identity = "".join("".join([given.get(name, "")[:MAX_HEADER] for name in _IDENTITY]).split())
+    return Document("\n".join(lines), both_ends("\n".join(texts), MAX_TEXT), identity)
+
+
+def _leaves(root: Any) -> list[Any]:
+    leaves, stack = [], [root]
+    while stack:
+        part = stack.pop()
+        if children := part.children:
+            stack += reversed(both_ends(children, MAX_PARTS))
+        elif part.content_type.startswith("multipart/"):
+            raise fast_mail_parser.MimeStructureError("a boundary is missing, and its text would be lost")
+        else:
+            leaves.append(part)
+    return both_ends(leaves, MAX_PARTS)
+
+
+def _content_type(part: Any) -> str:
+    return next((values[0] for name, values in part.headers.items() if name.lower() == "content-type"), "")
+
+
+def _decode(content: bytes, charset: str) -> str:
+    codec = _codec(charset)
+    return content.decode(errors="surrogateescape") if codec is None else codec.decode(content, "replace")[0]
+
+
+@functools.lru_cache(256)
+def _codec(charset: str) -> codecs.CodecInfo | None:
+    """The codec that mail readers use for a label: GBK for gb2312, say. None where it says nothing useful."""
+    encoding = webencodings.lookup(charset)
+    plain = encoding is None or encoding.name == "replacement" or "ascii" in charset.lower()
+    return None if plain else encoding.codec_info
+
+
+def _parse_broken(raw: bytes) -> _Part:
+    """The standard library's parser is slower, and forgives bad base64, headers and boundaries."""
+    lowered = raw.lower()
+    if lowered.count(b"multipart/") + lowered.count(b"message/") <= MAX_BROKEN_NESTING:
+        return _convert(email.message_from_bytes(raw))
+    # Its time grows with the nesting, so here it reads the headers only, and the rest is plain text.
+    return _convert(email.parser.BytesHeaderParser().parsebytes(raw))
+
+
+def _convert(message: email.message.Message) -> _Part:
+    headers: dict[str, list[str]] = {}
+    for name, value in message.items():
+        if name.lower() in HEADERS:
+            headers.setdefault(name, []).append(_decode_header(value))
+    kind, payload = message.get_content_type(), message.get_payload()
+    if isinstance(payload, list):
+        return _Part(kind, headers, "", None, [_convert(part) for part in payload])
+    kind = "text/plain" if kind.startswith(("multipart/", "message/")) else kind
+    content = message.get_payload(decode=True)
+    return _Part(
+        kind, headers, _decode_header(_filename(message)), content if isinstance(content, bytes) else b"", []
+    )
+
+
+def _filename(message: email.message.Message) -> str:
+    try:
+        return message.get_filename("")
+    except (ValueError, TypeError):  # it decodes with whatever codec the message names
+        return ""
+
+
+def _decode_header(value: Any) -> str:
+    try:
+        words = email.header.decode_header(
+            both_ends(value, 4 * MAX_HEADER) if isinstance(value, str) else value
+        )
+    except (email.errors.MessageError, ValueError):
+        return str(value)
+    return "".join(word if isinstance(word, str) else _decode(word, charset or "") for word, charset in words)
