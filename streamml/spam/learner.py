@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamml.base.protocol import LEARN, PREDICT, Events
+from streamml.base.supervised import Regressor
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, Stateful
 from streamml.features.rows import Rows
 from streamml.features.settings import Features
-from streamml.linear_model import LinearRegression
+from streamml.linear_model.core import LinearModel
 from streamml.optim import AdaGrad
 from streamml.optim.losses import Huber
 from streamml.spam.memory import Examples, LatestScores, Ledger
@@ -37,6 +38,15 @@ class _Entry(NamedTuple):
     personal_gain: float
 
 
+class Margins(LinearModel, Regressor):
+    """The shared linear kernel, fitting targets under a Huber loss. The rows bring their own intercepts."""
+
+    def __init__(self, bits: int) -> None:
+        super().__init__(Features(bits=bits, scale=False))
+        self.bits = self.features.bits
+        self._configure(AdaGrad(RATE, EPS), Huber(2.0).rule, l1=0.0, l2=0.0, intercept_lr=0.0, single=True)
+
+
 class Learner(Stateful):
     """One table of weights, on the shared linear kernel. The owner holds its lock around every call.
 
@@ -49,9 +59,8 @@ class Learner(Stateful):
     )
 
     def __init__(self, bits: int) -> None:
-        features = Features(bits=bits, scale=False)
-        self.bits = features.bits
-        self.linear = LinearRegression(AdaGrad(RATE, EPS), Huber(2.0), intercept_lr=0.0, features=features)
+        self.linear = Margins(bits)
+        self.bits = self.linear.bits
         self.counts = np.zeros(2, np.int64)  # lessons of ham and of spam
         self._lessons = Ledger(19, len(_Entry._fields))
         self._debts = Ledger(16, 2)

@@ -35,7 +35,8 @@ HEADERS = (
 )
 _IDENTITY = HEADERS[:4]  # the same in every copy of a message, however it was delivered
 _SUBJECT_TAG = re.compile(
-    r"[\[({*<]{1,8} ?(?:(?:possible|probable|suspected|likely) )?(?:spam|junk|bulk)\b[ ?:=\d./()%-]{0,20}[\])}*>]{1,8}:? ?",
+    r"[\[({*<]{1,8} ?(?:(?:possible|probable|suspected|likely) )?(?:spam|junk|bulk)\b"
+    r"[ ?:=\d./()%-]{0,20}[\])}*>]{1,8}:? ?",
     re.IGNORECASE,
 )
 _CHARSET = re.compile(r"charset\s{0,9}=[\s\"']{0,9}([\w.:-]{1,40})", re.IGNORECASE)

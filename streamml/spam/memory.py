@@ -15,7 +15,7 @@ EXAMPLE_ENTRIES = 2560
 
 
 class Ledger(Stateful):
-    """A few numbers for each of up to `2 ** bits` 64-bit keys. The low bits pick a bucket, the high half a tag."""
+    """A few numbers for each of up to `2 ** bits` 64-bit keys, in buckets of eight."""
 
     _parts = {"_tags": Part(), "_values": Part()}
 

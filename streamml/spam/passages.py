@@ -28,7 +28,7 @@ _WORD, _FAMILY, _CONSTANT = range(1, 4)
 
 
 class Passages(NamedTuple):
-    """Message `i` has the rows from `firsts[i]`: headers, `counts[i]` passages, and with a user the same again."""
+    """Message `i` has the rows from `firsts[i]`: headers, `counts[i]` passages, then its user's copies."""
 
     rows: Rows
     firsts: Array

@@ -85,7 +85,7 @@ def _split(
         at, end = offsets[text], offsets[text + 1]
         while at < end:
             kind, code = _look_up(codes, at, table)
-            if kind in (_SPACE, _INVISIBLE):
+            if not _SINGLE <= kind <= _DIGIT:
                 at += 1
                 continue
             start, key, family = at, code, 0
@@ -116,7 +116,7 @@ def _word(codes: Array, at: int, gaps_end: int, end: int, table: Array) -> tuple
     key, pattern, stem, length, has_digit = _FNV_START, 1, 0, 0, False
     while at < end:
         kind, code = _look_up(codes, at, table)
-        if kind == _LETTER or kind == _DIGIT:
+        if _LETTER <= kind <= _DIGIT:
             key = (key ^ code) * _FNV_PRIME & LOW_32
             pattern = (pattern * 5 + kind) & LOW_32
             has_digit |= kind == _DIGIT

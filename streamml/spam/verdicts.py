@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 REQUIRED_POINTS = 5.0  # SpamAssassin's default, which existing set-ups compare scores with
-_ENVELOPE = re.compile(rb"From (?![ \t]*:)[^\n]*\n")
+ENVELOPE = re.compile(rb"From (?![ \t]*:)[^\n]*\n")
 _HEADERS_END = re.compile(rb"\n\r?\n")
 
 
@@ -31,12 +31,13 @@ def stamp(raw: bytes, verdict: Verdict) -> bytes:
     answer = "Yes" if verdict.is_spam else "No"
     lines = [
         *(["X-Spam-Flag: YES"] if verdict.is_spam else []),
-        f"X-Spam-Status: {answer}, score={verdict.points:.1f} required={REQUIRED_POINTS} tests={verdict.symbols}",
+        f"X-Spam-Status: {answer}, score={verdict.points:.1f} required={REQUIRED_POINTS} "
+        f"tests={verdict.symbols}",
         f"X-Spam-Score: {verdict.points:.1f}",
         f"X-Spam-Level: {'*' * min(int(verdict.points), 50)}",
         f"X-Spam-Verdict: {verdict.label}, probability={verdict.probability:.4f}",
     ]
-    start = envelope.end() if (envelope := _ENVELOPE.match(raw)) else 0
+    start = envelope.end() if (envelope := ENVELOPE.match(raw)) else 0
     ending = "\r\n" if raw[: raw.find(b"\n", start) + 1].endswith(b"\r\n") else "\n"
     return b"".join([raw[:start], "".join(line + ending for line in lines).encode(), raw[start:]])
 
