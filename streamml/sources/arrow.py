@@ -21,14 +21,15 @@ def is_arrow(source: Any) -> bool:
 
 
 def ipc_batches(file: Any, is_stream: bool) -> Batches:
+    n_batches = 0
     if is_stream:
         reader = batches = pa.ipc.open_stream(file)
     else:
         reader = pa.ipc.open_file(file)
-        batches = map(reader.get_batch, range(reader.num_record_batches))
-    for batch in _at_least_one(batches, reader.schema):
+        batches = map(reader.get_batch, range(n_batches := reader.num_record_batches))
+    for count, batch in enumerate(_at_least_one(batches, reader.schema), 1):
         batch.validate(full=True)  # Arrow trusts the file's offsets, and so do the kernels
-        yield batch, None
+        yield batch, count / n_batches if n_batches else None
 
 
 def object_batches(source: Any) -> Batches:

@@ -61,7 +61,7 @@ def to_numbers(texts: pa.Array, decimal: str | None) -> Cast:
     if decimal == ",":
         points = pc.replace_substring(pc.replace_substring(texts, ".", ";"), ",", ".")
     if (numbers := _cast(points, [pa.float64()])) is not None:
-        return numbers, {}
+        return _without_nan(numbers), {}
     if (truths := _cast(texts, [pa.bool_()])) is not None:
         return truths.cast(pa.float64()), {}
     plain = pc.and_kleene(pc.match_substring_regex(points, f"^{spellings.PLAIN_NUMBER}$"), points.is_valid())
@@ -107,6 +107,11 @@ def _one_by_one(texts: pa.Array, read: Callable[[str], Any], values: Array, rows
         else:
             values[row] = meaning
     return to_arrow(values, present), bad
+
+
+def _without_nan(numbers: pa.Array) -> pa.Array:
+    values = to_numpy(numbers, np.float64)
+    return to_arrow(values, has_value(numbers) & ~nan) if (nan := np.isnan(values)).any() else numbers
 
 
 def _content(texts: pa.Array) -> Array:

@@ -37,9 +37,30 @@ def set_aside(
     return Decoded(batch, lines, sorted(rejects))
 
 
+def merged(first: Decoded, second: Decoded) -> Decoded:
+    """The rows of both, in the order of their lines."""
+    batch, lines = first.batch, np.concatenate([first.lines, second.lines])
+    if len(second.lines):
+        tables = [
+            pa.Table.from_batches([rows.batch.append_column("\0", to_arrow(rows.lines))])
+            for rows in (first, second)
+        ]
+        table = pa.concat_tables(tables, promote_options="default").take(to_arrow(np.argsort(lines)))
+        (batch,) = table.combine_chunks().to_batches()
+        batch = batch.drop_columns("\0")
+    return Decoded(batch, np.sort(lines), sorted(first.rejects + second.rejects))
+
+
 def count_lines(text: bytes) -> int:
     ends = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
     return ends + (not text.endswith(b"\n") and bool(text))
+
+
+def is_utf8(text: bytes) -> bool:
+    try:
+        return text.isascii() or bool(text.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 def as_text(line: bytes) -> str:

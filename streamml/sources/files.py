@@ -1,4 +1,4 @@
-"""One file of any format as chunks, and several sources as one."""
+"""One file of any format as chunks."""
 
 import contextlib
 import os
@@ -6,20 +6,16 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Generator, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from streamml.core.errors import InputError, require
 from streamml.sources import arrow
 from streamml.sources.listing import STDIN, File
-from streamml.sources.partitions import partition_values, with_partitions
 from streamml.sources.protocol import Chunk, Position, ReadOptions
 from streamml.sources.streams import Pipe, Stream, decompressed, format_of, naming
-
-_START_AGAIN = "restore the source, or start again without that checkpoint"
 
 
 class FileReader:
@@ -45,6 +41,15 @@ class FileReader:
                 self.memory = chunk.position.get("memory", self.memory)
                 share = chunk.progress or (min(raw.file.tell() / file.size, 1.0) if file.size else None)
                 yield chunk._replace(position=chunk.position | {"memory": self.memory}, progress=share)
+
+    def together(self, files: Sequence[File]) -> Chunk | None:
+        """Tiny text files in one pass, or None if that might differ from reading them one by one."""
+        texts = []
+        for file in files:
+            with naming(file.name):
+                texts.append(Path(file.path).read_bytes())
+        chunk: Chunk | None = self._text_reader().together([file.name for file in files], texts)
+        return chunk
 
     def _open(self, file: File, opened: contextlib.ExitStack) -> Stream:
         if file.name == STDIN:
@@ -83,59 +88,3 @@ class FileReader:
         from streamml.sources.parquet import parquet_chunks
 
         return parquet_chunks(file.name, content, self._options, cursor)
-
-
-def in_turn(
-    sources: Sequence[Any], options: ReadOptions, position: Position | None, stop: threading.Event
-) -> Generator[Chunk]:
-    """Files and Arrow objects, one after another. A position that does not fit them is refused at once."""
-    files = [source if isinstance(source, File) else _stand_in(source) for source in sources]
-    stamps = [file.stamp for file in files]
-    if position:
-        require("files" in position, "the earlier run had --follow, so this one must too")
-        _check_same(position["files"], stamps)
-    partitions = partition_values([file.name for file in files], options)
-    total = sum(file.size or 0 for file in files) if all(file.size is not None for file in files) else 0
-
-    def chunks() -> Generator[Chunk]:
-        first, cursor = (position["file"], position["cursor"]) if position else (0, None)
-        reader = FileReader(options, position["memory"] if position else None, stop)
-        done = sum(file.size or 0 for file in files[:first])
-        for index in range(first, len(files)):
-            source, file = sources[index], files[index]
-            for chunk in (
-                reader.chunks(file, cursor) if source is file else _object(file.name, source, options, cursor)
-            ):
-                share = chunk.progress if len(files) == 1 else None
-                yield chunk._replace(
-                    batch=with_partitions(chunk.batch, partitions[index]),
-                    position={"files": stamps, "file": index, "memory": reader.memory} | chunk.position,
-                    progress=(done + (chunk.progress or 0) * (file.size or 0)) / total if total else share,
-                )
-            done, cursor = done + (file.size or 0), None
-
-    return chunks()
-
-
-def _object(name: str, source: Any, options: ReadOptions, cursor: Position | None) -> Iterator[Chunk]:
-    with naming(name):
-        yield from arrow.numbered(name, arrow.object_batches(source), options, cursor, checked=True)
-
-
-def _stand_in(source: Any) -> File:
-    return File(f"<{type(source).__name__}>", None, 0, "")
-
-
-def _check_same(before: list[list[Any]], now: list[list[Any]]) -> None:
-    names_before, names_now = {stamp[0] for stamp in before}, {stamp[0] for stamp in now}
-    for old, new in zip_longest(before, now):
-        if old == new:
-            continue
-        if old and old[0] not in names_now:
-            raise InputError(
-                f"the source has changed since the earlier run: {old[0]} is gone; {_START_AGAIN}"
-            )
-        name = (new or old)[0]
-        change = "has another size or modification time" if old and old[0] == name else "is in another place"
-        change = change if name in names_before else "is new"
-        raise InputError(f"the source has changed since the earlier run: {name} {change}; {_START_AGAIN}")

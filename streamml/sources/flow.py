@@ -14,7 +14,7 @@ from streamml.sources.arrow import empty_batch
 from streamml.sources.protocol import Chunk, Position
 from streamml.sources.streams import PATIENCE
 
-_SMALL_ROWS = 4096
+_SMALL_ROWS = 8192
 _MAX_JOINED = 512
 _MAX_JOINED_BYTES = 8 << 20
 _CHUNKS_AHEAD = 2

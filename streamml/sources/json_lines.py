@@ -1,6 +1,6 @@
 """Blocks of JSON Lines as batches with flat, dotted columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,15 @@ import pyarrow as pa
 from streamml.core.errors import InputError
 from streamml.core.names import canonical
 from streamml.sources import casting, json_values
-from streamml.sources.decoding import Decoded, as_text, batch_of, count_lines, set_aside
+from streamml.sources.decoding import Decoded, as_text, batch_of, count_lines, is_utf8, merged, set_aside
 from streamml.sources.json_shape import Shape
-from streamml.sources.json_values import LIST_TYPES
-from streamml.sources.kinds import Kinds, misfit
-from streamml.sources.limits import MAX_COLUMNS
+from streamml.sources.kinds import LIST_TYPES, Kinds, arrow_type, misfit
+from streamml.sources.limits import MAX_COLUMNS, check_width
 from streamml.sources.protocol import ReadOptions, Reject
 from streamml.sources.survey import BOOLEAN, LABEL, NUMBER, SAMPLE_SIZE
 
 _MAX_CELLS = 1 << 23  # in one batch: a key that few records have still fills a whole column
+_PIECE_LINES = 50
 
 
 class JsonDecoder:
@@ -38,9 +38,11 @@ class JsonDecoder:
         """The rows of the lines in order, in one batch or several. Blank lines are skipped."""
         self.kinds.decimal = "."
         lines = np.arange(first_line, first_line + count_lines(text))
-        if len(lines) * self._shape.n_keys <= _MAX_CELLS and (batch := self._by_shape(text, len(lines))):
-            yield Decoded(batch, lines, [])
-            return
+        if len(lines) * self._shape.n_keys <= _MAX_CELLS:
+            rows = self._by_shape(text, len(lines))
+            if rows and not rows[1]:
+                yield Decoded(rows[0], lines, [])
+                return
         # New columns take their kinds from runs that start at fixed lines, whatever the shape is by then.
         texts = text.split(b"\n")
         for start in range(0, len(lines), SAMPLE_SIZE):
@@ -51,40 +53,58 @@ class JsonDecoder:
         def reject(line: int, reason: str) -> Reject:
             return Reject(file, line, reason, as_text(texts[line]))
 
-        if batch := self._by_shape(b"\n".join(texts.values()), len(texts)):
-            return Decoded(batch, np.fromiter(texts, np.int64), [])
+        def joined(lines: Iterable[int]) -> bytes:
+            return b"\n".join(texts[line] for line in lines)
+
+        def quickly(lines: list[int]) -> Decoded | None:
+            rows = self._by_shape(joined(lines), len(lines))
+            return rows and set_aside(Decoded(rows[0], np.array(lines, np.int64), []), rows[1], reject)
+
+        # Lines that are cut short show it. Other odd ones are narrowed down to a few.
+        usual = [line for line, text in texts.items() if text.rstrip().endswith(b"}")]
+        if not (rows := quickly(usual)):
+            pieces = (usual[at : at + _PIECE_LINES] for at in range(0, len(usual), _PIECE_LINES))
+            usual = [
+                line for piece in pieces if self._shape.parse(joined(piece), len(piece)) for line in piece
+            ]
+            rows = quickly(usual)
+        if rows and len(usual) == len(texts):
+            return rows
+        odd = {line: texts[line] for line in sorted(texts.keys() - set(usual))} if rows else texts
+        others = self._one_by_one(odd, reject)
+        return merged(rows, others) if rows else others
+
+    def _one_by_one(self, texts: dict[int, bytes], reject: Callable[[int, str], Reject]) -> Decoded:
         records, rejects = {}, []
         for line, text in texts.items():
             try:
                 records[line] = json_values.parse_record(text)
             except InputError as error:
                 rejects.append(reject(line, str(error)))
-        lines = np.fromiter(records, np.int64)
-        if rejects and (batch := self._by_shape(b"\n".join(texts[line] for line in records), len(lines))):
-            return Decoded(batch, lines, rejects)
         reasons: dict[int, str] = {}
         columns = self._typed(self._columns(list(records.values()), reasons), reasons)
         self._shape.learn([record for row, record in enumerate(records.values()) if row not in reasons])
-        return set_aside(Decoded(batch_of(columns, len(lines)), lines, rejects), reasons, reject)
+        rows = Decoded(batch_of(columns, len(records)), np.fromiter(records, np.int64), rejects)
+        return set_aside(rows, reasons, reject)
 
-    def _by_shape(self, text: bytes, n_lines: int) -> pa.RecordBatch | None:
-        """The rows, if all of them are good and show nothing new."""
-        if not _is_utf8(text) or (leaves := self._shape.parse(text, n_lines)) is None:
+    def _by_shape(self, text: bytes, n_lines: int) -> tuple[pa.RecordBatch, dict[int, str]] | None:
+        """The rows and the reason for each bad one, if Arrow can parse them all and they show nothing new."""
+        if not is_utf8(text) or (leaves := self._shape.parse(text, n_lines)) is None:
             return None
-        columns, texts = {}, {}
+        columns: dict[str, pa.Array] = {}
+        texts = {}
         for spelling, column in leaves:
             if not (name := self._name(spelling)):
                 continue
             kind = self.kinds.of(name)
             if column.null_count == n_lines:
-                if kind or pa.types.is_null(column.type):
-                    columns.setdefault(name, pa.nulls(n_lines))
+                columns.setdefault(name, pa.nulls(n_lines, arrow_type(kind)))
                 continue
             if name in columns and columns[name].null_count < n_lines:
                 return None
             columns[name] = column
             if kind is None or kind in LIST_TYPES or isinstance(column, pa.ListArray):
-                if kind not in LIST_TYPES or column.type != pa.list_(LIST_TYPES[kind]):
+                if kind not in LIST_TYPES or column.type != arrow_type(kind):
                     return None
             elif kind == NUMBER and column.type != pa.string():
                 columns[name] = column.cast(pa.float64(), safe=False)
@@ -93,8 +113,7 @@ class JsonDecoder:
             elif kind != BOOLEAN or column.type != pa.bool_():
                 texts[name] = casting.without_empty(column.cast(pa.string()))
         reasons: dict[int, str] = {}
-        columns |= self.kinds.convert(texts, reasons)
-        return None if reasons else batch_of(columns, n_lines)
+        return batch_of(columns | self.kinds.convert(texts, reasons), n_lines), reasons
 
     def _name(self, spelling: str) -> str:
         if spelling not in self._names:
@@ -103,6 +122,7 @@ class JsonDecoder:
                     self._names[spelling] = ""
                     self.skipped.append(spelling)
                 return ""
+            check_width(len(self._names) // 8)
             first = self._names.setdefault(canonical(spelling), spelling.encode(errors="replace").decode())
             self._names[spelling] = first
         return self._names[spelling]
@@ -160,10 +180,3 @@ class JsonDecoder:
             elif float in types and types <= {int, float} and not self.kinds.of(name):
                 self.kinds.settle({name: NUMBER})
         return self.kinds.of(name)
-
-
-def _is_utf8(text: bytes) -> bool:
-    try:
-        return text.isascii() or bool(text.decode())
-    except UnicodeDecodeError:
-        return False

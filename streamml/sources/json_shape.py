@@ -26,7 +26,7 @@ class Shape:
         self.n_keys = 0
 
     def learn(self, records: list[dict[str, Any]]) -> None:
-        if self.n_keys <= MAX_COLUMNS:
+        if records and self.n_keys <= MAX_COLUMNS:
             self._form = self._merged(self._form, records)
             schema = pa.schema(_arrow_type(self._form))
             self._parsing = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from streamml.core.arrow import texts_to_arrow, to_arrow
 from streamml.core.errors import InputError
+from streamml.sources.kinds import LIST_TYPES
 from streamml.sources.limits import MAX_DEPTH
 
-LIST_TYPES = {"list of text": pa.string(), "list of integers": pa.int64(), "list of numbers": pa.float64()}
 _TOO_DEEP = f"it is nested over {MAX_DEPTH} deep"
 
 

@@ -11,6 +11,14 @@ from streamml.sources.limits import check_width
 from streamml.sources.protocol import ReadOptions, within
 from streamml.sources.survey import BOOLEAN, LABEL, NUMBER, TEXT, TIME
 
+LIST_TYPES = {"list of text": pa.string(), "list of integers": pa.int64(), "list of numbers": pa.float64()}
+_TYPES = {
+    NUMBER: pa.float64(),
+    BOOLEAN: pa.bool_(),
+    TIME: casting.TIME,
+    TEXT: pa.string(),
+    LABEL: pa.string(),
+}
 _PLURALS = {NUMBER: "numbers", BOOLEAN: "true or false", TIME: "times"}
 
 
@@ -19,8 +27,11 @@ class Kinds:
 
     def __init__(self, options: ReadOptions, state: Mapping[str, Any] | None = None) -> None:
         self._options = options
-        self._settled: dict[str, str] = state["kinds"] if state else {}
-        self.decimal: str | None = state["decimal"] if state else None
+        self.restore(state or {"kinds": {}, "decimal": None})
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._settled: dict[str, str] = state["kinds"]
+        self.decimal: str | None = state["decimal"]
         self._notes: list[str] = []
 
     def __contains__(self, name: str) -> bool:
@@ -78,6 +89,8 @@ class Kinds:
     def _convert(self, name: str, kind: str | None, texts: pa.Array, reasons: dict[int, str]) -> pa.Array:
         if kind is None:
             return pa.nulls(len(texts))
+        if kind in LIST_TYPES:  # an earlier file was JSON Lines
+            return texts
         kind, _, date_format = kind.partition(":")
         if kind == NUMBER:
             values, bad = casting.to_numbers(texts, self.decimal)
@@ -99,6 +112,12 @@ class Kinds:
         if canonical(name) in self._options.times:
             return "; correct it, or give a --date-format"
         return "; correct it, or name the column in --categorical"
+
+
+def arrow_type(kind: str | None) -> pa.DataType:
+    if kind is None:
+        return pa.null()
+    return pa.list_(LIST_TYPES[kind]) if kind in LIST_TYPES else _TYPES[kind.partition(":")[0]]
 
 
 def misfit(name: str, expected: str, value: object) -> str:

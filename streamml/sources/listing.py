@@ -65,9 +65,13 @@ def find_files(source: str, notes: list[str]) -> list[File]:
         if not Path(source).is_dir():
             return [local_file(source)]
     found = glob.glob(source, recursive=True) if is_pattern(source) else [source]  # noqa: PTH207
+    if wildcard := is_pattern(source) and _WILDCARD.search(source):
+        fixed = source.count("/", 0, wildcard.start())
+        found = [path for path in found if not any(map(_is_hidden, path.split("/")[fixed:-1]))]
     folders = {path for path in found if Path(path).is_dir()}
+    shown = {path for path in folders if path == source or not _is_hidden(Path(path).name)}
     files = [path for path in found if path not in folders and not _is_marker(Path(path).name)]
-    inside = _logs_among([path for folder in folders for path in _walk(folder)], source, notes)
+    inside = _logs_among([path for folder in shown for path in _walk(folder.rstrip("/"))], source, notes)
     return _in_order([local_file(path) for path in {*files, *inside}])
 
 

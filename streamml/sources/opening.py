@@ -14,10 +14,10 @@ import pyarrow as pa
 from streamml.core.errors import InputError, require
 from streamml.core.wording import counted
 from streamml.sources.arrow import is_arrow, is_in_memory
-from streamml.sources.files import in_turn
 from streamml.sources.flow import ReadAhead, joined
 from streamml.sources.listing import File, is_uri, list_files
 from streamml.sources.protocol import Chunk, Position, ReadOptions, Reject, Source
+from streamml.sources.sequence import InTurn
 
 _BROKERS = ("kafka://", "redis://", "rediss://")
 _REJECTS_SHOWN = 5
@@ -45,7 +45,7 @@ def open_source(sources: Any, options: ReadOptions, position: Position | None = 
     items = [item for source in sources for item in _items(source, notes)]
     files = [item for item in items if isinstance(item, File)]
     piped = any(file.size is None for file in files)
-    chunks = _with_notes(in_turn(items, options, position, stop), notes)
+    chunks = _with_notes(InTurn(items, options, position, stop).chunks(), notes)
     if not piped and all(isinstance(item, File) or is_in_memory(item) for item in items):
         chunks = joined(chunks, options.batch_size)
     if len(files) < len(items):  # an object may be tied to the caller's thread

@@ -17,7 +17,7 @@ from streamml.sources.protocol import CHANGED, Chunk, Position, ReadOptions
 
 BATCH_BYTES = 24 << 20
 _BUFFER_BYTES = 1 << 16
-_MIN_DICTIONARY_ROWS = 4096
+_MIN_DICTIONARY_ROWS = 16_384
 _MAX_DICTIONARY_BYTES = 1_200_000  # writers give a dictionary up when it passes 1 MB
 
 

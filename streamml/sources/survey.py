@@ -21,7 +21,8 @@ _DATE_LIKE = re.compile(r"(?:\d{1,4}[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9} \d\d?, )\d
 
 def sample_of(texts: pa.Array) -> Sample:
     present = casting.without_gaps(texts).drop_null().slice(0, SAMPLE_SIZE)
-    return Counter(text for text in present.to_pylist() if not spellings.is_absent(text))
+    counts = Counter(present.to_pylist())
+    return Counter({text: count for text, count in counts.items() if not spellings.is_absent(text)})
 
 
 def decimal_mark(samples: Iterable[Sample]) -> str | None:
@@ -30,7 +31,7 @@ def decimal_mark(samples: Iterable[Sample]) -> str | None:
     for sample in samples:
         marked = [text for text in sample if "," in text or "." in text]
         if marked and 2 * _numbers_in(sample).total() > sample.total():
-            for text in marked:
+            for text in marked[:100]:
                 marks = [mark for mark in ".," if spellings.is_number(text, mark)]
                 if len(marks) == 1 and (marks == ["."] or "," in text):
                     votes[marks[0]] += 1
@@ -88,7 +89,7 @@ def _matching(pattern: re.Pattern[str], sample: Sample) -> Sample:
 def _numbers_in(sample: Sample) -> Sample:
     """Accountants' (12) and 12- count too: their rows are then set aside, and do not make categories."""
     numbers = _matching(_NUMBER_LIKE, sample)
-    for text in list(numbers):
+    for text in [text for text in numbers if not text.replace(".", "", 1).isdecimal()]:
         bare = text.strip("()").removesuffix("-")
         if not (spellings.is_number(bare, ".") or (spellings.is_number(bare, ",") and "," in bare)):
             del numbers[text]

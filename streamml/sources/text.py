@@ -3,6 +3,7 @@
 import bisect
 import functools
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.sources.blocks import Block, Blocks, not_in
-from streamml.sources.decoding import Decoded, as_text, batch_of, count_lines
+from streamml.sources.decoding import Decoded, as_text, batch_of, count_lines, is_utf8
 from streamml.sources.delimited import CsvDecoder
 from streamml.sources.dialect import Dialect, find_dialect
 from streamml.sources.json_lines import JsonDecoder
@@ -33,6 +34,7 @@ class TextReader:
         self._options, self._kinds = options, Kinds(options, memory)
         self._json = JsonDecoder(options, self._kinds)
         self._csv: CsvDecoder | None = None
+        self._last_layout: Any = None
         if memory and memory["dialect"]:
             self._use(Dialect(*memory["dialect"]))
 
@@ -51,6 +53,7 @@ class TextReader:
             if not layout:
                 layout, header = self._layout(block.text, form)
             parts, n_lines, rest = self._decode(name, block, blocks.line, layout, header)
+            self._last_layout = layout
             reason = f"it {not_in(self._options.encoding)}"
             bad = [Reject(name, line, reason, as_text(text)) for line, text in block.undecodable.items()]
             held = _NO_ROWS
@@ -64,7 +67,33 @@ class TextReader:
             blocks.advance(n_lines, rest)
             yield self._chunk(name, held, blocks.between() | {"layout": layout}, self.memory())
 
-    def _chunk(self, name: str, rows: Decoded, cursor: Position, memory: Position) -> Chunk:
+    def together(self, names: list[str], texts: list[bytes]) -> Chunk | None:
+        """Whole files like the last one as one chunk, if each line is a record and shows nothing new."""
+        layout, before = self._last_layout, self._kinds.state()
+        if not layout or self._options.encoding != "utf-8":
+            return None
+        header = b"" if layout == "jsonl" else Dialect(*layout).header.encode()
+        opening = b"{" if layout == "jsonl" else header
+        if not opening.endswith((b"{", b"\n")) or not all(text.startswith(opening) for text in texts):
+            return None
+        bodies = [(text if text.endswith(b"\n") else text + b"\n")[len(header) :] for text in texts]
+        starts = [0, *accumulate(body.count(b"\n") for body in bodies)]
+        if not 0 < starts[-1] <= self._options.batch_size or not is_utf8(text := b"".join(bodies)):
+            return None
+        rows, *others = self._decode("", Block(text, True, {}), 0, layout, b"")[0]
+        if others or len(rows.lines) + len(rows.rejects) != starts[-1] or self._kinds.state() != before:
+            self._kinds.restore(before)
+            return None
+
+        def where(line: int) -> tuple[str, int]:
+            at = bisect.bisect(starts, line) - 1
+            return names[at], line - starts[at] + header.count(b"\n") + 1
+
+        rejects = [Reject(*where(reject.line), reject.reason, reject.text) for reject in rows.rejects]
+        chunk = self._chunk("", rows._replace(rejects=rejects), None, self.memory())
+        return chunk._replace(locate=lambda row: where(int(rows.lines[row])))
+
+    def _chunk(self, name: str, rows: Decoded, cursor: Position | None, memory: Position) -> Chunk:
         locate = functools.partial(_locate, name, rows.lines)
         position = {"cursor": cursor, "memory": memory}
         notes = [f"{name}: {note}" for note in self._kinds.take_notes()]
