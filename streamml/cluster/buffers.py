@@ -18,6 +18,8 @@ class Waiting(Stateful):
     """Rows in order of arrival. A row of `plain_width` numbers and weight 1 may be added to `plain` raw."""
 
     _parts = {"_pieces": Part()}
+    plain: bytearray
+    count: int
 
     def __init__(self) -> None:
         self._pieces: list[Points] = []

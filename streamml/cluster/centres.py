@@ -100,7 +100,7 @@ class Centres(Record):
 
     @cached_property
     def norms(self) -> Array:
-        return np.einsum("sk,sk->k", self.slots, self.slots) if len(self.slots) else np.zeros(len(self))  # type: ignore[no-any-return]
+        return np.einsum("sk,sk->k", self.slots, self.slots) if len(self.slots) else np.zeros(len(self))
 
     @cached_property
     def _by_column(self) -> Array:

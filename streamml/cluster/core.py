@@ -175,7 +175,7 @@ class Learning(Intake, Generic[C]):
         if not n_rows:
             return self
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _sample=copy.deepcopy(self._sample), _watch=copy.copy(self._watch))
+        twin.__dict__ = dict(vars(self), _sample=copy.deepcopy(self._sample), _watch=copy.copy(self._watch))
         twin._step(self._waiting.gather()[:n_rows])
         return twin
 

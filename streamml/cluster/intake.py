@@ -36,6 +36,11 @@ class Intake(Model):
     _parts = {"_columns": Part(), "_waiting": Part()}
     _takes_tokens: ClassVar[bool] = True
     target = "cluster"
+    # Shortcuts for input that has just our columns: a dict's values by place, and a matrix's.
+    _pick: Callable[[Any], Any]
+    _to_bytes: Callable[..., bytes]
+    _plain_names: Any
+    _plain_order: Array | None
 
     def __init__(self, features: Features | None, max_columns: int = MAX_COLUMNS) -> None:
         super().__init__(features)
@@ -152,8 +157,8 @@ class Intake(Model):
 
     def _tokens(self, cells: Cells) -> Rows:
         fields = cells.layout.fields
-        others = fields[fields[:, 1] != NUMBER] if self._takes_tokens else ()
-        if not len(others):
+        others = fields[fields[:, 1] != NUMBER]
+        if not (self._takes_tokens and len(others)):
             return NO_TOKENS
         return to_rows(cells._replace(layout=cells.layout._replace(fields=others, names=())))
 
@@ -179,10 +184,8 @@ class Intake(Model):
         return Points(self._columns.row(cells)[None], _ONE, self._tokens(cells))
 
     def _forget_shortcuts(self) -> None:
-        self._pick: Callable[[Any], Any] = tuple
-        self._to_bytes: Callable[..., bytes] = bytes
-        self._plain_names: Any = None
-        self._plain_order: Array | None = None
+        self._pick, self._to_bytes = tuple, bytes
+        self._plain_names = self._plain_order = None
 
     def _restored(self) -> None:
         super()._restored()

@@ -104,7 +104,7 @@ class ISODATA(CentreClusterer):
             scaled, least = numbers * self._space.columns[UNIT], self.min_distance
         gaps = _gaps(scaled, slots)
         firsts, seconds = np.nonzero(np.triu(gaps < least**2, 1))
-        used, gone = set(), []
+        used, gone = set[int](), []
         for at in gaps[firsts, seconds].argsort(kind="stable"):
             pair = [firsts[at], seconds[at]]
             if used.isdisjoint(pair):

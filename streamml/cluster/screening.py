@@ -62,12 +62,12 @@ def _compiled_two_nearest(block, tiles, found):  # type: ignore[no-untyped-def]
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _in_vectors(_context: Any, *arrays: Any) -> Any:
-    return types.void(types.StarArgTuple(arrays)), _generate
+def _in_vectors(_context: Any, block: Any, tiles: Any, found: Any) -> Any:
+    return types.void(block, tiles, found), _generate
 
 
 def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    given = zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+    given = zip(signature.args, arguments, strict=True)
     block, tiles, found = (context.make_array(kind)(context, builder, value) for kind, value in given)
     n_tiles, depth, _ = cgutils.unpack_tuple(builder, tiles.shape)
     width, vector = cgutils.unpack_tuple(builder, block.shape)[0], ir.VectorType(ir.FloatType(), _LANES)

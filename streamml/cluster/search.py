@@ -40,7 +40,8 @@ def add_centres(ruler: Ruler, centres: Centres, k: int, rng: np.random.Generator
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): of a few points drawn by distance, take the best."""
     if len(centres) >= k:
         return centres
-    points, n_slots, chosen = ruler.points, len(centres.slots), []
+    points, n_slots = ruler.points, len(centres.slots)
+    chosen: list[int] = []
     nearest = ruler.to(centres).min(axis=0)
     while len(centres) + len(chosen) < k and nearest.any():
         rows = _draw(nearest * points.w, 2 + int(math.log(k)), rng)
@@ -68,7 +69,8 @@ def lloyd(points: Points, centres: Centres) -> Centres:
 
 def _draw(weights: Array, count: int, rng: np.random.Generator) -> Array:
     totals = weights.cumsum()
-    return totals[:-1].searchsorted(rng.random(count) * totals[-1], "right")
+    rows: Array = totals[:-1].searchsorted(rng.random(count) * totals[-1], "right")
+    return rows
 
 
 def _swap(ruler: Ruler, centres: Centres, rng: np.random.Generator) -> Centres | None:

@@ -68,7 +68,7 @@ class DenseColumns(Stateful):
         if not new or not len(rows):
             return []
         present = ~np.isnan(values[:, new])[rows]
-        firsts = zip(present.argmax(axis=0).tolist(), present.any(axis=0).tolist(), new, strict=True)
+        firsts = zip(present.argmax(axis=0).tolist(), present.max(axis=0).tolist(), new, strict=True)
         arrivals = sorted((first, natural_order(names[at]), at) for first, seen, at in firsts if seen)
         return [first for first, _, at in arrivals if self._place(names[at], categorical[at])]
 
