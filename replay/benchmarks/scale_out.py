@@ -1,11 +1,14 @@
 """Scale-out: held-out loss against one pass, two one-core workers against one, and the size of a round.
 
-python -m replay.benchmarks.scale_out
+python -m replay.benchmarks.scale_out [PASSES]
+
+The timed log lists the same files PASSES times, by default 4.
 """
 
 import logging
 import logging.handlers
 import os
+import sys
 from pathlib import Path
 
 import distributed
@@ -21,7 +24,6 @@ from replay.clicks import BATCH_ROWS, click_batches
 from streamml.engine.scale_out.cluster import local_cluster
 
 N_FILES, FILE_BATCHES = 8, 2
-PASSES = 4  # the timed log lists the files this many times
 
 
 def click_files() -> tuple[list[Path], pa.Table]:
@@ -67,7 +69,7 @@ def keep_to_one_core(core: int) -> None:
     pa.set_cpu_count(1)
 
 
-def speed(cluster, files: list[Path]) -> None:
+def speed(cluster, files: list[Path], passes: int) -> None:
     with distributed.Client(cluster, set_as_default=False) as client:
         for address, core in zip(sorted(client.nthreads()), sorted(os.sched_getaffinity(0)), strict=False):
             client.run(keep_to_one_core, core, workers=[address])
@@ -75,18 +77,23 @@ def speed(cluster, files: list[Path]) -> None:
     log.setLevel(logging.DEBUG)
     log.addHandler(rounds)
     job = {"label": "clicked", "scheduler": cluster.scheduler_address}
+    repeats = 2 if passes <= 4 else 1
     one, two = (
-        best_seconds(lambda count=count: streamml.replay(files * PASSES, **job, workers=count), 2)
+        best_seconds(lambda count=count: streamml.replay(files * passes, **job, workers=count), repeats)
         for count in (1, 2)
     )
     print("\n| job | 2 workers | against | ratio | target |\n|---|---|---|---|---|")
-    show_ratio(f"{PASSES * N_FILES * FILE_BATCHES * BATCH_ROWS:,} click rows", two, "1 worker", one, 1.6)
+    show_ratio(f"{passes * N_FILES * FILE_BATCHES * BATCH_ROWS:,} click rows", two, "1 worker", one, 1.6)
+    half = files * (passes // 2)
+    if passes <= 4:  # what the machine allows: two workers that each replay half as much, and never sync
+        apart = best_seconds(lambda: streamml.replay(half, ["logistic"] * 2, **job), repeats)
+        show_ratio("the same work without any merging", apart, "1 worker", one)
     print(
         "\n| rows a worker | MB up, each | MB down | learning, s | merging, s | round, s |\n"
         + "|---" * 6
         + "|"
     )
-    for facts in (record.args for record in rounds.buffer[len(rounds.buffer) // 2 :]):
+    for facts in (record.args for record in rounds.buffer[-len(rounds.buffer) // repeats :]):
         rows, up, learn = (facts[key] / facts["partitions"] for key in ("rows", "bytes_up", "learn_seconds"))
         seconds = (f"{each:.3f}" for each in (learn, facts["merge_seconds"], facts["seconds"]))
         show(f"{rows:,.0f}", f"{up / 1e6:.1f}", f"{facts['bytes_down'] / 1e6:.1f}", *seconds)
@@ -102,7 +109,7 @@ def main() -> None:
         )
         for log in [("clicks", files, held, {"label": "clicked"}), *public_logs()]:
             quality(cluster.scheduler_address, *log)
-        speed(cluster, files)
+        speed(cluster, files, int(sys.argv[1]) if len(sys.argv) > 1 else 4)
 
 
 if __name__ == "__main__":

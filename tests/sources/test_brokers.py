@@ -337,7 +337,7 @@ def test_a_slow_learner_holds_the_reader_back(stream):
 @pytest.mark.parametrize("follow", [False, True])
 def test_partitions_stay_in_time_order_when_they_must_wait_for_each_other(stream, follow, monkeypatch):
     monkeypatch.setattr(kafka_topic, "HELD_BYTES", 30_000)
-    monkeypatch.setattr(kafka_topic, "_POLL_MESSAGES", 100)
+    monkeypatch.setattr(kafka_topic, "REPLY_MESSAGES", 100)
     for start in range(0, 1200, 400):
         stream.send(events(start, start + 400))
     with opened(stream.url, follow=follow, batch_size=64) as source:

@@ -48,8 +48,11 @@ class Workers:
         self._distributed = distributed = import_extra("distributed", "dask")
         stack.enter_context(import_extra("dask", "dask").config.set(_SETTINGS))
         target = address or stack.enter_context(local_cluster(n_local))
+        nearby = not address or "127.0.0.1:" in address  # elsewhere, only the scheduler may be reachable
         try:
-            self.client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self.client = distributed.Client(
+                target, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=nearby
+            )
         except (OSError, ValueError) as error:
             cause = f"{error!s:.200}".partition("\n")[0]
             raise InputError(

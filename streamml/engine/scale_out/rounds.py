@@ -24,6 +24,7 @@ from streamml.engine.scale_out import worker
 from streamml.engine.scale_out.cluster import Workers
 from streamml.engine.scale_out.combining import add_scores, merged_patch, starting_baseline
 from streamml.engine.scale_out.partitions import Cursor, plan_partitions
+from streamml.engine.scale_out.worker import Sealed
 from streamml.engine.sinks import open_sink
 from streamml.engine.units import microseconds
 from streamml.engine.watching import Watcher
@@ -31,7 +32,7 @@ from streamml.sources import Chunk
 from streamml.sources.arrow import empty_batch
 
 FIRST_ROWS = 8192  # learned by one worker, so that all share the columns' kinds, classes and centres
-FEWEST_ROWS, MOST_ROWS = 2048, 1 << 20  # for a partition in a round
+FEWEST_ROWS, MOST_ROWS = 2048, 1 << 21  # for a partition in a round
 _SHOWN_REJECTS = 5
 _log = logging.getLogger("streamml.scale_out")
 
@@ -81,7 +82,7 @@ class Rounds:
             self._rejects.sink = open_sink(job.rejects, saved.get("rejects_file"), folder)
             stack.callback(self._rejects.sink.close)
         self._name = uuid.uuid4().hex
-        self._patch: bytes | None = None
+        self._patch: Sealed | None = None
 
     def complete(self, workers: Workers, count: int, watcher: Watcher) -> Result:
         self._partitions = plan_partitions(self._job.sources, len(self._cursors) or count, self._warn)
@@ -123,7 +124,7 @@ class Rounds:
         answered = time.perf_counter()
         reports: list[worker.Report] = [pickle.loads(answer) for answer in answers]
         patch = merged_patch([report.patch for report in reports], self._model)
-        self._patch = pickle.dumps(patch, pickle.HIGHEST_PROTOCOL)
+        self._patch = worker.sealed(patch)
         patches.apply(patch, self._model)  # type: ignore[arg-type]
         add_scores(self._loop, reports)
         self._cursors = self._cursors or [Cursor(column_hints(self._job, [self._model]))] * count
@@ -145,16 +146,16 @@ class Rounds:
 
     def _ask(
         self, workers: Workers, cursors: dict[int, Cursor], n_rows: int, watcher: Watcher
-    ) -> list[bytes] | None:
+    ) -> list[Sealed] | None:
         addresses, shared = workers.addresses(), (n_rows, self._loop.reader, starting_baseline(self._loop))
 
-        def submit(at: int, cursor: Cursor, setup: bytes | None) -> Any:
-            orders = pickle.dumps(worker.Orders(self._name, self._round, at, cursor, *shared))
-            patch = None if setup else self._patch
+        def submit(at: int, cursor: Cursor, setup: Sealed | None) -> Any:
+            orders = worker.sealed(worker.Orders(self._name, self._round, at, cursor, *shared))
+            patch = self._patch if setup is None else None
             return workers.submit(addresses[at % len(addresses)], worker.learn_round, orders, patch, setup)
 
-        answers: dict[int, bytes] = {}
-        setup = None if self._patch else self._setup()
+        answers: dict[int, Sealed] = {}
+        setup = self._setup() if self._patch is None else None
         # While the first rows are learned, the other workers rehearse, and so load their code meanwhile.
         idle = () if self._round else range(1, min(len(addresses), len(self._partitions)))
         rehearsals = [submit(at, cursors[0], setup) for at in idle]
@@ -162,7 +163,9 @@ class Rounds:
             futures = [submit(at, cursors[at], setup) for at in missing]
             if not workers.wait(futures, lambda: not watcher.stopped_by):
                 return None
-            answers |= {at: got for at, got in zip(missing, workers.results(futures), strict=True) if got}
+            answers |= {
+                at: got for at, got in zip(missing, workers.results(futures), strict=True) if got is not None
+            }
             if len(answers) < len(cursors):  # a worker is new to the run, or has missed a round
                 setup = self._setup()
         workers.wait(rehearsals, lambda: not watcher.stopped_by)
@@ -176,7 +179,7 @@ class Rounds:
             ("save", "rejects", "report", "checkpoint", "checkpoint_every")
         )
         job = dataclasses.replace(self._job, sources=(), model=(), from_=(), **outputs)
-        return pickle.dumps(worker.Setup(job, self._partitions, fresh), pickle.HIGHEST_PROTOCOL)
+        return worker.sealed(worker.Setup(job, self._partitions, fresh))
 
     def _pass_on(self, report: worker.Report) -> None:
         for note in report.notes:
@@ -188,7 +191,7 @@ class Rounds:
         self._rejects.add(report.rejects)
 
     def _checkpoint(self) -> None:
-        if self._checkpoints and self._patch:
+        if self._checkpoints and self._patch is not None:
             state = {
                 "loop": self._loop,
                 "round": self._round,

@@ -10,7 +10,7 @@ import pickle
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,6 +29,14 @@ from streamml.engine.trend import BLOCK_ROWS
 from streamml.sources import Reject
 
 _FORGOTTEN_SECONDS = 3600.0  # after which a run that never said goodbye is dropped
+
+
+Sealed: TypeAlias = Any  # an array of bytes
+
+
+def sealed(value: Any) -> Sealed:
+    """Pickled once, in a form that Dask passes along without looking into it or copying it."""
+    return np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8)
 
 
 class Setup(NamedTuple):
@@ -77,7 +85,7 @@ _runs: dict[str, _Run] = {}
 _lock = threading.Lock()
 
 
-def learn_round(sent_orders: bytes, patch: bytes | None, setup: bytes | None) -> bytes | None:
+def learn_round(sent_orders: Sealed, patch: Sealed | None, setup: Sealed | None) -> Sealed | None:
     """A pickled `Report`; or None to ask for the `setup`, where the last round's `patch` is not enough."""
     started, orders = time.perf_counter(), pickle.loads(sent_orders)
     with _lock:
@@ -94,7 +102,7 @@ def learn_round(sent_orders: bytes, patch: bytes | None, setup: bytes | None) ->
         with _lock:
             if _runs.get(orders.run) is run and run.readers.setdefault(orders.partition, reader) is reader:
                 unless_kept.pop_all()
-    return pickle.dumps(report._replace(seconds=time.perf_counter() - started), pickle.HIGHEST_PROTOCOL)
+    return sealed(report._replace(seconds=time.perf_counter() - started))
 
 
 def forget(run: str) -> None:
@@ -108,9 +116,9 @@ def _drop(name: str) -> None:
             reader.close()
 
 
-def _catch_up(orders: Orders, patch: bytes | None, setup: bytes | None) -> _Run | None:
+def _catch_up(orders: Orders, patch: Sealed | None, setup: Sealed | None) -> _Run | None:
     run = _runs.get(orders.run)
-    if run and patch and run.round == orders.round - 1:
+    if run and patch is not None and run.round == orders.round - 1:
         (model,) = run.setup.loop.models.values()
         patches.apply(pickle.loads(patch), model)  # type: ignore[arg-type]
         run.round += 1

@@ -7,12 +7,17 @@ from streamml.core.wording import counted
 from streamml.sources.brokers.address import Address
 from streamml.sources.brokers.kafka_client import KafkaClient, reason
 from streamml.sources.brokers.kafka_order import Partition, take_in_order
-from streamml.sources.brokers.messages import CONNECT_SECONDS, FETCH_BYTES, LOST_REMEDY, Messages
+from streamml.sources.brokers.messages import (
+    CONNECT_SECONDS,
+    FETCH_BYTES,
+    LOST_REMEDY,
+    REPLY_MESSAGES,
+    Messages,
+)
 from streamml.sources.protocol import Position
 
-HELD_BYTES = 64 << 20  # by all partitions that wait for a slower one
+HELD_BYTES = 128 << 20  # by all partitions that wait for a slower one
 _POLL_SECONDS = 0.02
-_POLL_MESSAGES = 8192
 _REFRESH_SECONDS = 10.0
 _DEFAULTS = {
     "group.id": "streamml",  # the client wants one, though we never join it
@@ -74,10 +79,10 @@ class TopicReader:
         if held >= limit and (messages := take_in_order(str(self._address), self._partitions, limit)):
             return messages
         while True:
-            polled = self._consumer.consume(_POLL_MESSAGES, _POLL_SECONDS)
+            polled = self._consumer.consume(REPLY_MESSAGES, _POLL_SECONDS)
             held, size = held + len(polled), size + self._hold(polled)
             self._kafka.check()
-            if len(polled) < _POLL_MESSAGES or held >= limit or size >= FETCH_BYTES:
+            if len(polled) < REPLY_MESSAGES or held >= limit or size >= FETCH_BYTES:
                 return take_in_order(str(self._address), self._partitions, limit)
 
     def close(self) -> None:
@@ -117,11 +122,12 @@ class TopicReader:
 
     def _balance(self) -> None:
         """Stop fetching the partitions that have run far ahead, and take up again those that have not."""
-        allowed = HELD_BYTES // max(len(self._partitions), 1)
-        for number, own in self._partitions.items():
-            size = sum(map(len, own.values)) + 100 * len(own.values)
-            done = own.caught_up and own.end is not None
-            wanted = not done and size <= (allowed if own.assigned else allowed // 2)
+        sizes = [sum(map(len, own.values)) + 100 * len(own.values) for own in self._partitions.values()]
+        share, crowded = HELD_BYTES // max(len(sizes), 1), sum(sizes) > HELD_BYTES
+        for (number, own), size in zip(self._partitions.items(), sizes, strict=True):
+            # Stopping throws away what the client has fetched ahead, so it is put off for as long as may be.
+            has_room = (size <= share or not crowded) if own.assigned else size <= share // 2
+            wanted = has_room and not (own.caught_up and own.end is not None)
             if wanted != own.assigned:
                 change = self._consumer.incremental_assign if wanted else self._consumer.incremental_unassign
                 change([self._kafka.kafka.TopicPartition(self._address.name, number, own.fetched)])

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 from streamml.sources.protocol import Position
 
 FETCH_BYTES = 8 << 20  # about how much is decoded at once
+# In one call to a client. The objects of a larger reply live long enough to set off full garbage collections.
+REPLY_MESSAGES = 1000
 CONNECT_SECONDS = 10.0
 OUTAGE_SECONDS = 300.0  # for which a broker may be away, where a run cannot wait for ever
 LOST_REMEDY = "to go on without them, add aged_out=skip to the URL's settings"

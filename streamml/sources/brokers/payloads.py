@@ -1,6 +1,7 @@
 """Decodes messages by the batch. One that cannot be read becomes a reject, and the others go on."""
 
 import itertools
+import operator
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ from streamml.sources.json_lines import JsonDecoder
 from streamml.sources.kinds import Kinds
 from streamml.sources.limits import MAX_LINE_BYTES, check_schema, check_width
 from streamml.sources.protocol import Chunk, Position, ReadOptions, Reject
+from streamml.sources.survey import SAMPLE_SIZE
 
 _ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
 _MAX_ARROW_BYTES = 1 << 30  # of one message, once decompressed
@@ -33,6 +35,7 @@ class PayloadDecoder:
         self._name, self._options = name, options
         self._json = JsonDecoder(options, Kinds(options, position["kinds"] if position else None))
         self._skipped: dict[str, None] = {}
+        self._met_json = False
 
     def position(self, cursor: Position) -> Position:
         return {"broker": self._name, "cursor": cursor, "kinds": self._json.kinds.state()}
@@ -40,14 +43,13 @@ class PayloadDecoder:
     def chunks(self, messages: Messages) -> Generator[Chunk]:
         """A chunk never ends inside a message, so a position is always between two."""
         first = 0
-        for form, run in itertools.groupby(messages.payloads, _form):
-            payloads = list(run)
-            if form == "arrow":
-                for at, payload in enumerate(payloads, first):
-                    yield from self._isolating(form, [payload], at, messages)
-            else:
-                yield from self._isolating(form, payloads, first, messages)
-            first += len(payloads)
+        for form, run in _runs(messages.payloads):
+            ends = range(1, len(run) + 1) if form == "arrow" else [len(run)]
+            if form == "json" and not self._met_json:  # once their shape is known, the rest parse in one go
+                ends, self._met_json = sorted({min(SAMPLE_SIZE, len(run)), len(run)}), True
+            for start, end in itertools.pairwise([0, *ends]):
+                yield from self._isolating(form, run[start:end], first + start, messages)
+            first += len(run)
 
     def _isolating(self, form: str, payloads: list[Any], first: int, messages: Messages) -> list[Chunk]:
         """Where the messages fail as a whole, halve them until the one at fault stands alone."""
@@ -133,6 +135,13 @@ class PayloadDecoder:
         if not (kept := is_kept(name, self._options)) and len(self._skipped) < 1 << 16:
             self._skipped[name] = None
         return kept
+
+
+def _runs(payloads: list[Payload]) -> list[tuple[str, list[Payload]]]:
+    """The messages in runs of one form."""
+    if set(map(type, payloads)) == {bytes} and set(map(operator.itemgetter(slice(1)), payloads)) == {b"{"}:
+        return [("json", payloads)]  # the usual case, without a Python call for each
+    return [(form, list(run)) for form, run in itertools.groupby(payloads, _form)]
 
 
 def _form(payload: Payload) -> str:

@@ -7,11 +7,17 @@ from urllib.parse import urlencode
 from streamml.core.errors import import_extra
 from streamml.core.wording import counted
 from streamml.sources.brokers.address import Address
-from streamml.sources.brokers.messages import CONNECT_SECONDS, FETCH_BYTES, LOST_REMEDY, Messages, Payload
+from streamml.sources.brokers.messages import (
+    CONNECT_SECONDS,
+    FETCH_BYTES,
+    LOST_REMEDY,
+    REPLY_MESSAGES,
+    Messages,
+    Payload,
+)
 from streamml.sources.protocol import Position
 
 _WAIT_SECONDS = 0.1
-_MOST_ENTRIES = 8192  # in one reply, while making which Redis serves nobody else
 _NO_STREAM = "there is no such stream"
 
 
@@ -101,9 +107,10 @@ class StreamReader:
             sample = entries[:: len(entries) // 16 + 1]
             each = sum(len(cell) + 40 for _, fields in sample for cell in fields) // len(sample)
             size += each * len(entries)
-            self._count = max(1, min(8 * self._count, FETCH_BYTES // 2 // each, _MOST_ENTRIES))
+            self._count = max(1, min(8 * self._count, FETCH_BYTES // 2 // each, REPLY_MESSAGES))
             if len(entries) < wanted:
                 break
+            del entries
         if not ids:
             if (
                 self.caught_up and self._end is None and not self.trouble
