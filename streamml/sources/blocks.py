@@ -38,8 +38,7 @@ class Blocks:
         }
         self._newline = "\n".encode(self._cursor["encoding"])
         self._again: list[int] | None = self._cursor.get("block")
-        if cursor:
-            check_place(stream, cursor, with_block=False)
+        self._tail = check_place(stream, cursor, with_block=False) if cursor else b""
 
     @property
     def line(self) -> int:
@@ -69,14 +68,15 @@ class Blocks:
             rest.decode(errors="replace").encode(self._cursor["encoding"], "replace")
         )
         used, self._held = memoryview(self._block)[:size], self._block[size:] + self._held
-        self._block, tail = self._block[size:], used[-TAIL_BYTES:]
+        self._tail = (self._tail + used[-TAIL_BYTES:])[-TAIL_BYTES:]
+        # A file is known by its size and time. A pipe has only its content.
+        checksum = None if self._stream.seekable else self._cursor["checksum"]
         self._cursor = {
             "offset": self._cursor["offset"] + size,
             "line": self.line + n_lines,
-            # A file is known by its size and time. A pipe has only its content.
-            "checksum": None if self._stream.seekable else zlib.crc32(used, self._cursor["checksum"] or 0),
+            "checksum": None if checksum is None else zlib.crc32(used, checksum),
             "encoding": self._cursor["encoding"],
-            "tail": [len(tail), zlib.crc32(tail)] if size else self._cursor.get("tail"),
+            "tail": [len(self._tail), zlib.crc32(self._tail)],
         }
 
     def _is_final(self) -> bool:
@@ -147,9 +147,9 @@ class Blocks:
         return Block(text, self._is_final(), undecodable)
 
 
-def check_place(stream: Stream, cursor: Position, with_block: bool) -> None:
-    """Go to the cursor, or past its block, and raise unless the bytes on the way are those read before."""
-    tail_size, tail_checksum = cursor.get("tail") or (0, 0)
+def check_place(stream: Stream, cursor: Position, with_block: bool) -> bytes:
+    """Go to the cursor or past its block, raising if the bytes differ. Returns the last before the cursor."""
+    tail_size, tail_checksum = cursor.get("tail", (0, 0))
     start, checksum = cursor["offset"] - tail_size, 0
     if stream.seekable:
         require(start <= stream.file.size(), CHANGED)
@@ -162,6 +162,7 @@ def check_place(stream: Stream, cursor: Position, with_block: bool) -> None:
     require(stream.seekable or cursor["checksum"] in (None, zlib.crc32(tail, checksum)), CHANGED)
     if with_block and "block" in cursor:
         require(zlib.crc32(stream.read(cursor["block"][0])) == cursor["block"][1], CHANGED)
+    return tail
 
 
 def not_in(encoding: str) -> str:

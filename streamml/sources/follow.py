@@ -91,7 +91,7 @@ class Follower:
             self.caught_up = False
             for chunk in self._reader.chunks(file, cursor, growing=not final):
                 place = rotation.place_in(file, chunk.position["cursor"])
-                renamed = file.name != log and rotated_from(file.name) != log and len(files) > 1
+                renamed = file.name != log and rotated_from(file.name) != log
                 self._places = self._places | dict.fromkeys([log, file.name] if renamed else [log], place)
                 batch, notes = with_partitions(chunk.batch, partitions), [*self._take_notes(), *chunk.notes]
                 yield chunk._replace(batch=batch, position=self._position(), progress=None, notes=notes)
