@@ -6,7 +6,7 @@ import numpy as np
 
 from streamml.base.lexicon import Lexicon, note_spelling
 from streamml.core.arrays import Array
-from streamml.core.jit import kernel
+from streamml.core.jit import kernel, lean_kernel
 from streamml.core.slots import COUNT, Directory, admit, expect, find
 from streamml.features.documents import Documents
 
@@ -67,8 +67,14 @@ def count_words(documents: Documents, lexicon: Lexicon, marks: Array, learn: boo
 
     Learning admits the new words, and counts for each word the documents that have it.
     """
-    *parts, new_rows = _tally(documents, lexicon.directory, lexicon.spellings, marks, learn)
-    counts = Counts(*parts)
+    size = len(documents.keys)
+    columns, words, latest, new_rows = np.empty((4, size), np.int64)
+    room = Counts(np.zeros(len(documents.starts), np.int64), columns, np.empty(size), words)
+    n_words, n_new = _tally(
+        documents, lexicon.directory, lexicon.spellings, marks, learn, room, latest, new_rows
+    )
+    used, new_rows = room.starts[-1], new_rows[:n_new]
+    counts = Counts(room.starts, columns[:used], room.values[:used], words[:n_words])
     if not len(new_rows):
         return counts, new_rows
     live = marks[counts.words] == np.arange(len(counts.words))
@@ -82,17 +88,20 @@ def count_words(documents: Documents, lexicon: Lexicon, marks: Array, learn: boo
     return counts, np.unique(new_rows)
 
 
-@kernel
+@lean_kernel
 def _tally(
-    documents: Documents, directory: Directory, spellings: Array, marks: Array, learn: bool
-) -> tuple[Array, Array, Array, Array, Array]:
+    documents: Documents,
+    directory: Directory,
+    spellings: Array,
+    marks: Array,
+    learn: bool,
+    room: Counts,
+    latest: Array,
+    new_rows: Array,
+) -> tuple[int, int]:
+    """Fill `room` and `new_rows`, and count the words and new rows. `latest` is each word's last entry."""
+    starts, columns, values, words = room
     size = len(documents.keys)
-    starts, columns, values = (
-        np.zeros(len(documents.starts), np.int64),
-        np.empty(size, np.int64),
-        np.empty(size),
-    )
-    words, latest, new_rows = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
     used = n_words = n_new = 0
     for document in range(len(starts) - 1):
         for entry in range(documents.starts[document], documents.starts[document + 1]):
@@ -117,7 +126,7 @@ def _tally(
                 columns[used], values[used], latest[column] = column, documents.counts[entry], used
                 used += 1
         starts[document + 1] = used
-    return starts, columns[:used], values[:used], words[:n_words], new_rows[:n_new]
+    return n_words, n_new
 
 
 def weigh_texts(counts: Counts, is_text: Array, lexicon: Lexicon, n_documents: float) -> None:

@@ -11,6 +11,7 @@ from streamml.decomposition.counts import Counts
 from streamml.features.settings import Features
 
 POWER_STEPS = 2
+BLOCK_WORDS = 1024  # rotated at a time, so that the copy stays in the cache
 
 
 class LSA(DocumentModel):
@@ -72,16 +73,19 @@ class LSA(DocumentModel):
         for _ in range(POWER_STEPS + (0 if self._n_learned else 3)):
             image = times_gram(_orthonormal(image))
         left = _orthonormal(image)
-        fresh = batch.T @ left[rank:]
-        mixed = left[:rank].T @ (across.T @ left[rank:])
-        rotation = np.linalg.eigh(left[:rank].T @ inner @ left[:rank] + mixed + mixed.T + fresh.T @ fresh)[1][
-            :, ::-1
-        ]
-        top, fresh = left[:rank] @ rotation, fresh @ rotation
-        agreement = np.diagonal(inner @ top + across.T @ left[rank:] @ rotation)
-        signs = np.where(np.where(agreement == 0, (fresh**3).sum(axis=0), agreement) < 0, -1.0, 1.0)
-        sketch[:] = sketch @ (top * signs)
-        sketch[counts.words] += fresh * signs
+        top, bottom, rotation = (
+            left[:rank],
+            left[rank:],
+            np.linalg.eigh(left.T @ times_gram(left))[1][:, ::-1],
+        )
+        agreement = np.diagonal((inner @ top + across.T @ bottom) @ rotation)  # with the old components
+        rotation = rotation * np.copysign(
+            1.0, agreement if self._n_learned else bottom.sum(axis=0) @ rotation
+        )
+        turn = top @ rotation
+        for start in range(0, len(sketch), BLOCK_WORDS):
+            sketch[start : start + BLOCK_WORDS] @= turn
+        sketch[counts.words] += batch.T @ (bottom @ rotation)
 
     def _singular_values(self) -> Array:
         if self._lengths is None:
@@ -105,7 +109,7 @@ class LSA(DocumentModel):
     def _word_scores(self) -> Array:
         """A component has two ends; the heavier one names it."""
         components = self._components()
-        return components * np.sign((components**3).sum(axis=0))  # type: ignore[no-any-return]
+        return components * np.sign((components * np.abs(components)).sum(axis=0))  # type: ignore[no-any-return]
 
     def _restored(self) -> None:
         super()._restored()

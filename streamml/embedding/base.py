@@ -134,7 +134,9 @@ class WordVectors(WordModel):
     def _learn(self, documents: Documents) -> None:
         lexicon, self._listing = self._lexicon, None
         arguments = lexicon.directory, lexicon.spellings, self._pairs.directory, self._scratch()
-        kernel.learn_documents(self._plan, self._weights(), *arguments, documents)
+        kernel.learn_documents(
+            self._plan, self._weights(), *arguments, documents, np.empty(len(documents.keys), np.int64)
+        )
 
     def _weights(self) -> kernel.Weights:
         return kernel.Weights(self._vectors, self._extras, self._counters, self._noise)

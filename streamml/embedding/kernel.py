@@ -11,7 +11,7 @@ import numpy as np
 
 from streamml.base.lexicon import note_spelling
 from streamml.core.arrays import Array
-from streamml.core.jit import helper, kernel
+from streamml.core.jit import helper, lean_kernel
 from streamml.core.lanes import add_scaled, dot
 from streamml.core.random import below, random_bits, uniform
 from streamml.core.slots import COUNT, Directory, admit, expect, find
@@ -53,7 +53,7 @@ class Scratch(NamedTuple):
     errors: Array  # float32: the slope of the loss for each
 
 
-@kernel
+@lean_kernel
 def learn_documents(
     plan: Plan,
     weights: Weights,
@@ -62,8 +62,9 @@ def learn_documents(
     pairs: Directory,
     scratch: Scratch,
     documents: Documents,
+    kept: Array,
 ) -> None:
-    kept = np.empty(len(documents.keys), np.int64)
+    """`kept` is scratch memory, a number for each entry."""
     for document in range(len(documents.starts) - 1):
         length = 0
         for entry in range(documents.starts[document], documents.starts[document + 1]):
@@ -197,7 +198,7 @@ def _glove(
             extras[vector, BIAS] -= error * _rate(plan, weights, vector, 0.0)
 
 
-@kernel
+@lean_kernel
 def sweep_pairs(
     plan: Plan, weights: Weights, lexicon: Directory, pairs: Directory, scratch: Scratch, order: Array
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamml.core.arrays import Array, read_only
 from streamml.core.errors import BadRowsError, require
-from streamml.core.jit import kernel
+from streamml.core.jit import kernel, lean_kernel
 from streamml.core.slots import Directory, find
 from streamml.features.cells import MAX_ROW_ENTRIES
 from streamml.features.hashing import murmur3
@@ -89,7 +89,10 @@ def concat_documents(pieces: Sequence[Documents]) -> Documents:
 
 def from_words(words: Strings, starts: Array, stop_words: Directory) -> Documents:
     """Texts that are split already. Stop words and overlong words are left out."""
-    starts, keys, spans = _keep_words(words.data, words.offsets, starts, stop_words)
+    size = len(words.offsets)
+    kept = np.zeros(len(starts), np.int64), np.empty(size, np.uint32), np.empty((size, 2), np.int64)
+    _keep_words(words.data, words.offsets, starts, stop_words, *kept)
+    starts, keys, spans = kept[0], kept[1][: kept[0][-1]], kept[2][: kept[0][-1]]
     if len(keys) > MAX_ROW_ENTRIES and len(long := np.flatnonzero(np.diff(starts) > MAX_ROW_ENTRIES)):
         raise BadRowsError(dict.fromkeys(long.tolist(), f"it has over {MAX_ROW_ENTRIES:,} words; split it"))
     return Documents(starts, np.ones(len(starts) - 1, bool), keys, np.ones(len(keys)), spans, words.data)
@@ -102,12 +105,17 @@ def from_counts(names: Strings, starts: Array, columns: Array, counts: Array) ->
     return Documents(starts, np.zeros(len(starts) - 1, bool), keys, counts, spans, names.data)
 
 
-@kernel
+@lean_kernel
 def _keep_words(
-    letters: Array, offsets: Array, starts: Array, stop_words: Directory
-) -> tuple[Array, Array, Array]:
-    keys, spans = np.empty(len(offsets), np.uint32), np.empty((len(offsets), 2), np.int64)
-    kept_starts, kept = np.zeros(len(starts), np.int64), 0
+    letters: Array,
+    offsets: Array,
+    starts: Array,
+    stop_words: Directory,
+    kept_starts: Array,
+    keys: Array,
+    spans: Array,
+) -> None:
+    kept = 0
     for document in range(len(starts) - 1):
         for word in range(starts[document], starts[document + 1]):
             first, end = offsets[word], offsets[word + 1]
@@ -115,7 +123,6 @@ def _keep_words(
             keys[kept], spans[kept, 0], spans[kept, 1] = key, first, end
             kept += 0 < end - first <= MAX_WORD_BYTES and find(stop_words, key) < 0
         kept_starts[document + 1] = kept
-    return kept_starts, keys[:kept], spans[:kept]
 
 
 @kernel

@@ -7,7 +7,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 
 import streamml
 from replay.corpora import planted_topics, worst_overlap
-from streamml.cli import main
+from streamml.cli import app
 from streamml.decomposition import HDP, LDA, PLSA
 from streamml.decomposition.topic_kernel import exp_digamma
 from tests.contract.case import text_rows
@@ -77,14 +77,7 @@ def run(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [f"{at},the {row['text']} boilerplate" for at, row in enumerate(text_rows(300, 0)[0])]
     (tmp_path / "posts.csv").write_text("\n".join(["id,Body", *lines, "1,ragged,row", "2,"]))
-
-    def run_topics(*arguments):
-        monkeypatch.setattr("sys.argv", ["streamml", "topics", "posts.csv", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run_topics
+    return lambda *arguments: (app.run(["topics", "posts.csv", *arguments]), *capsys.readouterr())
 
 
 @pytest.mark.parametrize("name", ["lda", "plsa", "hdp", "nmf"])

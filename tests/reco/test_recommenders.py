@@ -158,7 +158,7 @@ def test_bad_input_changes_nothing(make):
 @pytest.mark.parametrize("clicks", [False, True])
 def test_the_engine_runs_it_on_named_columns(clicks):
     y = (Y[:500] > 3) * 1.0 if clicks else Y[:500]
-    table = pa.table({"Who": RATINGS["user"][:500], "what": RATINGS["item"][:500], "y": y, "other": Y[:500]})
+    table = pa.table({"Who": RATINGS["user"][:500], "what": RATINGS["item"][:500], "y": y, "other": Y[-500:]})
     (scores,) = streamml.replay(table, "mf:max_ids=500", label="y", user="who", item="what").to_dict()[
         "models"
     ]
