@@ -48,10 +48,9 @@ def replay_command(path: Path) -> list[object]:
 
 def whole_process(n_rows: int) -> None:
     text, parquet = click_log(n_rows, ".vw"), click_log(n_rows, ".parquet")
-    cache = text.with_suffix(".cache")
-    if not cache.exists():
-        run_process([*VW, "-d", text, "--cache_file", cache])
-    from_text, from_cache = run_process([*VW, "-d", text], 2), run_process([*VW, "--cache_file", cache], 3)
+    cached = [*VW, "-d", text, "--cache_file", text.with_suffix(".cache")]  # the first run writes the cache
+    from_text, from_cache = run_process([*VW, "-d", text], 2), run_process(cached, 3)
+    assert f"number of examples = {n_rows}\n" in from_cache.stderr + from_cache.stdout
     ours, from_csv = (run_process(replay_command(path), 3) for path in (parquet, click_log(n_rows, ".csv")))
     decoding = min(run_process([sys.executable, "-c", DECODE, parquet, n], 2) for n in (16, 21, 26))
     tenth = run_process(replay_command(click_log(n_rows // 10, ".parquet")))
