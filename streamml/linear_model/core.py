@@ -24,7 +24,7 @@ from streamml.optim.losses import LOG, LossRule
 from streamml.optim.schedulers import Scheduler, as_rate, schedule_of
 from streamml.optim.settings import adopt, within
 
-DEFAULT_OPTIMIZER = AdaGrad(lr=0.3, eps=1.0, forgetting=0.0003)
+DEFAULT_OPTIMIZER = AdaGrad(lr=0.36, eps=1.0, forgetting=0.0002)
 _TARGETS = {"binary": kernel.BINARY, "multiclass": kernel.MULTICLASS, "regression": kernel.REGRESSION}
 
 

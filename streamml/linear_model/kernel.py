@@ -188,7 +188,8 @@ def _learn(
     counters = weights.counters
     rate = rate_at(plan.schedule, counters[STEPS])
     if plan.automatic:  # many inputs move the score together, so each takes a smaller step
-        rate /= math.sqrt(1.0 + squares / 12.0)
+        crowding = 1.0 + squares / 16.0
+        rate /= min(crowding, 2.0 * math.sqrt(crowding))
     counters[L1_OWED] += plan.l1 * rate
     rate = pace(rule, rate, counters[STEPS])
     if plan.target != REGRESSION:
