@@ -67,6 +67,9 @@ def speed():
         batches, job = pieces(X), f"k-means ({k}, {d}), a row"
         own, peer = (best_seconds(partial(fit, batches, k), 2) / n_rows for fit in (ours, theirs))
         show_ratio(job, own, "scikit-learn", peer, 2)
+        singles = pieces(X.astype(np.float32))
+        own32, peer32 = (best_seconds(partial(fit, singles, k), 2) / n_rows for fit in (ours, theirs))
+        show_ratio(f"{job} of float32", own32, "scikit-learn", peer32)
         river = seconds_a_row(river_cluster.KMeans(k, seed=0).learn_one, as_dicts(X[: 100_000 // (k * 2)]))
         show_ratio(job, own, "River", river, 30)
 

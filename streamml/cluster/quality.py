@@ -62,7 +62,7 @@ def assess(model: Clusterer[Any], frames: Iterable[Any] | None = None) -> Assess
     if len(names) == 2 and not len(slots):
         axes, picture, marks = (names[0], names[1]), space.own_units(known), space.own_units(clusters.numbers)
     else:
-        picture, marks = _project(ruler, Centres(clusters.numbers, slots, np.zeros(k), zeros), known)
+        picture, marks = _project(ruler, Centres(clusters.numbers, slots, clusters.sizes, zeros), known)
     score, likelihood = silhouette(ruler, labels, len(slots)), float(np.average(likelihoods, weights=raw.w))
     return Assessment(inertia, score, likelihood, sizes, axes, picture, labels, marks)
 
@@ -146,13 +146,12 @@ class AdjustedRand(Stateful):
 
 
 def _project(ruler: Ruler, centres: Centres, known: Array) -> tuple[Array, Array]:
-    """Points and centres on the two directions along which the centres differ most."""
-    positions = np.hstack([centres.numbers, centres.slots.T])
+    """Points and centres on the two directions along which the centres differ most, large clusters first."""
+    positions, shares = np.hstack([centres.numbers, centres.slots.T]), centres.sizes / centres.sizes.sum()
+    differences = (positions - shares @ positions) * shares[:, None]
     # A little of the rows' own variation fills in the directions that two centres, or one, leave open.
-    hints = np.pad(1e-4 * (known[:16] - known.mean(axis=0)), [(0, 0), (0, len(centres.slots))])
-    directions = np.linalg.svd(np.vstack([positions - positions.mean(axis=0), hints]), full_matrices=False)[
-        2
-    ][:2]
+    hints = np.pad(1e-6 * (known[:16] - known.mean(axis=0)), [(0, 0), (0, len(centres.slots))])
+    directions = np.linalg.svd(np.vstack([differences, hints]), full_matrices=False)[2][:2]
     directions = np.pad(directions, [(0, 2 - len(directions)), (0, 0)])
     width, tokens = known.shape[1], ruler.points.token_rows()
     picture = known @ directions[:, :width].T

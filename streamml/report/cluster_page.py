@@ -36,6 +36,7 @@ def write_clusters(clustering: Clustering, path: str | os.PathLike[str]) -> None
 def _picture(clustering: Clustering) -> Html:
     found = clustering.assessment
     palette = matplotlib.colormaps["tab20"](np.r_[0:20:2, 1:20:2])
+    halo = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7}
 
     def draw(axes: Any) -> None:
         axes.scatter(*found.picture.T, s=2, linewidths=0, c=palette[found.clusters % len(palette)])
@@ -43,7 +44,7 @@ def _picture(clustering: Clustering) -> Html:
         axes.xaxis.label.set_size(7)
         axes.yaxis.label.set_size(7)
         for cluster, mark in enumerate(found.marks[:_MOST_NUMBERED]):
-            axes.text(*mark, str(cluster), ha="center", va="center", size=6, weight="bold")
+            axes.text(*mark, str(cluster), ha="center", va="center", size=6, weight="bold", bbox=halo)
 
     rows = counted(len(found.picture), "sampled row")
     if found.axes:
