@@ -6,6 +6,7 @@ python -m replay.benchmarks.reading [ROWS]
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import polars
@@ -57,16 +58,15 @@ def with_bad_lines(clean: Path) -> Path:
 def compare_formats(table: pa.Table) -> None:
     for suffix, peer in _PEERS.items():
         path = write(table, f"clicks{suffix}")
-        one, both = (best_seconds(lambda: peer(path, threads)) for threads in (False, True))  # noqa: B023
-        show_ratio(f"read {suffix}", best_seconds(lambda: drain(path)), "pyarrow, one thread", one)  # noqa: B023
-        replay = best_seconds(lambda: streamml.replay(path, label="clicked"))  # noqa: B023
-        target = None if suffix == ".parquet" else 0.7
-        show_ratio(f"replay {suffix}", replay, "pyarrow reading, one thread", one, target)
-        show_ratio(f"replay {suffix}", replay, "pyarrow reading, all cores", both, target)
-        if suffix != ".parquet":
-            cut = with_bad_lines(path)
-            seconds = best_seconds(lambda: drain(cut), 2)  # noqa: B023
-            show_ratio(f"read {suffix}, 0.2% bad lines", seconds, "pyarrow, clean, one thread", one)
+        one, both = (best_seconds(partial(peer, path, threads)) for threads in (False, True))
+        show_ratio(f"read {suffix}", best_seconds(partial(drain, path)), "pyarrow, one thread", one)
+        if suffix == ".parquet":
+            continue
+        replay = best_seconds(partial(streamml.replay, path, label="clicked"))
+        show_ratio(f"replay {suffix}", replay, "pyarrow reading, one thread", one, 0.7)
+        show_ratio(f"replay {suffix}", replay, "pyarrow reading, all cores", both, 0.7)
+        seconds = best_seconds(partial(drain, with_bad_lines(path)), 1)
+        show_ratio(f"read {suffix}, 0.2% bad lines", seconds, "pyarrow, clean, one thread", one)
 
 
 def compare_shapes(table: pa.Table) -> None:
@@ -75,14 +75,14 @@ def compare_shapes(table: pa.Table) -> None:
         "row groups of 100": write(table[:50_000], "groups.parquet", row_group_size=100),
     }
     for shape, path in shapes.items():
-        theirs = best_seconds(lambda: _PEERS[path.suffix](path, False), 2)  # noqa: B023
-        ours = best_seconds(lambda: drain(path), 2)  # noqa: B023
+        theirs = best_seconds(partial(_PEERS[path.suffix], path, False), 2)
+        ours = best_seconds(partial(drain, path), 2)
         show_ratio(f"read {path.suffix}, {shape}", ours, "pyarrow, one thread", theirs)
     for form in ("parquet", "csv"):
         for index in range(N_TINY_FILES):
             folder = write(table.slice(20 * index, 20), f"{form}/{index}.{form}").parent
         files = pyarrow.dataset.dataset(folder, table.schema, form)
-        theirs, ours = best_seconds(files.to_table, 2), best_seconds(lambda: drain(folder), 2)  # noqa: B023
+        theirs, ours = best_seconds(files.to_table, 2), best_seconds(partial(drain, folder), 2)
         show_ratio(f"read {N_TINY_FILES:,} .{form} files of 20 rows", ours, "pyarrow.dataset", theirs)
 
 
@@ -91,7 +91,7 @@ def compare_memory(table: pa.Table) -> None:
     for suffix in _PEERS:
         peaks = []
         for copies in (1, 10):
-            rows = pa.concat_tables([table[: len(table) // 2]] * copies)
+            rows = pa.concat_tables([table[:150_000]] * copies)
             options = {"row_group_size": len(rows)} if suffix == ".parquet" else {}
             path = write(rows, f"long{suffix}", **options)
             peaks.append(run_process([sys.executable, "-c", script, path]).peak_megabytes)
@@ -106,7 +106,7 @@ def compare_memory(table: pa.Table) -> None:
         )
 
 
-def main(n_rows: int = 400_000) -> None:
+def main(n_rows: int = 600_000) -> None:
     table = pa.Table.from_batches(click_batches(n_rows))
     show("job", "streamml", "peer", "speed", "target")
     show(*["---"] * 5)

@@ -55,7 +55,8 @@ class Blocks:
     def next(self, lenient: bool) -> Block | None:
         """`lenient` sets aside the lines that are not in the encoding, where otherwise they are an error."""
         if self._again:
-            (size, checksum, self._ended), self._again = self._again, None
+            size, checksum, final = self._again
+            self._again, self._ended = None, bool(final)
             self._block = self._stream.read(size)
             require(zlib.crc32(self._block) == checksum, CHANGED)
         elif not self._fill():

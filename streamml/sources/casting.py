@@ -84,7 +84,8 @@ def to_times(texts: pa.Array, date_format: str) -> Cast:
 
 
 def _cast(texts: pa.Array, targets: Iterable[pa.DataType]) -> pa.Array | None:
-    for prepare in (lambda texts: texts, without_gaps):
+    preparations: list[Callable[[pa.Array], pa.Array]] = [lambda texts: texts, without_gaps]
+    for prepare in preparations:
         for target in targets:
             with contextlib.suppress(pa.ArrowInvalid):
                 if len(texts) > 16 * _TRIAL_ROWS:  # Arrow spends long on each value that fails

@@ -1,5 +1,6 @@
 """Blocks of CSV as batches. Arrow splits the cells, as text, and `Kinds` gives them their types."""
 
+import codecs
 import functools
 from collections import Counter
 from collections.abc import Callable
@@ -69,6 +70,8 @@ class CsvDecoder:
 
     def _split(self, text: bytes) -> tuple[pa.Table, Ragged]:
         ragged: Ragged = {}
+        if text.startswith(codecs.BOM_UTF8):  # Arrow drops one, and a line might go with it
+            text = codecs.BOM_UTF8 + text
 
         def note(row: pyarrow.csv.InvalidRow) -> str:
             ragged[row.number - 1] = row.actual_columns

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import sys
 import tempfile
 import threading
@@ -81,7 +80,7 @@ class FileReader:
             content = pa.PythonFile(stream, "r")
         else:  # these formats are read from the end
             content = opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(stream, content, 1 << 20)
+            content.writelines(iter(lambda: stream.read(1 << 20), b""))
         if form == "arrow":
             batches = arrow.ipc_batches(content, is_stream)
             return arrow.numbered(file.name, batches, self._options, cursor, checked=file.size is None)

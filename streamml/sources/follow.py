@@ -58,7 +58,7 @@ class Follower:
             self._stop.wait(max(_POLL_SECONDS, 2 * listing_seconds))
 
     def _files(self) -> dict[str, File]:
-        files = {}
+        files: dict[str, File] = {}
         for source in self._sources:
             with contextlib.suppress(InputError):  # a log is absent for a moment as it is rotated
                 files |= {file.name: file for file in find_files(source, []) if file.size is not None}

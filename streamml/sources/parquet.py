@@ -17,6 +17,8 @@ from streamml.sources.protocol import CHANGED, Chunk, Position, ReadOptions
 
 BATCH_BYTES = 24 << 20
 _BUFFER_BYTES = 1 << 16
+_FEW_ROWS = 2048
+_LONG_VALUE = 256  # bytes
 _MIN_DICTIONARY_ROWS = 16_384
 _MAX_DICTIONARY_BYTES = 1_200_000  # writers give a dictionary up when it passes 1 MB
 
@@ -85,16 +87,19 @@ def _worth_dictionaries(group: Any, texts: set[str], batch_size: int) -> list[st
 
     Each batch gets its own copy of the dictionary, which must be much shorter than the batch to pay.
     """
-    if not texts or min(group.num_rows, batch_size) < _MIN_DICTIONARY_ROWS:
+    if not texts or batch_size < _FEW_ROWS:
         return []
     most_bits = math.log2(min(group.num_rows / 2, batch_size)) - 0.5
+    # A batch with dictionaries ends with its row group. Only long values are worth such small batches.
+    least_length = _LONG_VALUE if min(group.num_rows, batch_size) < _MIN_DICTIONARY_ROWS else 0
     coded = []
     for column in map(group.column, range(group.num_columns)):
         if column.path_in_schema in texts and column.has_dictionary_page:
-            index_bytes = column.total_compressed_size - (
-                column.data_page_offset - column.dictionary_page_offset
-            )
+            dictionary_bytes = column.data_page_offset - column.dictionary_page_offset
+            bits = 8 * (column.total_compressed_size - dictionary_bytes) / group.num_rows
             whole = column.total_uncompressed_size <= _MAX_DICTIONARY_BYTES + 2 * group.num_rows
-            if whole and 8 * index_bytes <= most_bits * group.num_rows:
-                coded.append(column.path_in_schema)
+            if whole and bits <= most_bits:
+                length = (column.total_uncompressed_size - bits * group.num_rows / 8) / 2**bits
+                if not least_length or length >= least_length:
+                    coded.append(column.path_in_schema)
     return coded

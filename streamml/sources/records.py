@@ -21,7 +21,8 @@ class Records(NamedTuple):
 
 def group_records(text: bytes, dialect: Dialect, final: bool) -> Records:
     lines = text.splitlines(keepends=True)
-    texts, unclosed = {}, {}
+    texts: dict[int, bytes] = {}
+    unclosed: dict[int, bytes] = {}
     at = read_again = 0
     while at < len(lines):
         line, end = lines[at], at + 1

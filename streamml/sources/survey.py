@@ -45,7 +45,9 @@ def column_kind(name: str, sample: Sample, notes: list[str], quoted: bool = Fals
         return BOOLEAN
     numbers = _numbers_in(sample)
     whole = all(text.lstrip("-").isdigit() for text in numbers)
-    if _prevails(numbers, sample) and not (whole and (quoted or any(map(_CODE.fullmatch, numbers)))):
+    n_codes = _matching(_CODE, numbers).total()
+    are_codes = (whole and (quoted or n_codes)) or 10 * n_codes > numbers.total()
+    if _prevails(numbers, sample) and not are_codes:
         return NUMBER
     formats = _date_formats(sample)
     if len(formats) == 1:

@@ -102,7 +102,7 @@ class TextReader:
 
     def _layout(self, text: bytes, form: str | None) -> tuple[Any, bytes]:
         """The layout, and the lines above the first row."""
-        before = self._csv and self._csv.dialect
+        before = self._csv.dialect if self._csv else None
         if before and before.header.endswith("\n") and text.startswith(header := before.header.encode()):
             return list(before), header
         first = text[:_HEAD_BYTES].lstrip().partition(b"\n")[0].strip()

@@ -25,6 +25,13 @@ def test_long_rows_come_in_short_batches(tmp_path):
     assert sum(sizes) > 60e6 and max(sizes) < 26e6
 
 
+def test_long_repeated_values_are_not_spelled_out_for_every_row(tmp_path):
+    table = pa.table({"text": pa.array([f"{i:1000}" for i in range(8)]).take(np.arange(40_000) % 8)})
+    pq.write_table(table, tmp_path / "log.parquet", row_group_size=5000)
+    batches = list(streamml.read(tmp_path / "log.parquet"))
+    assert sum(map(len, batches)) == 40_000 and sum(batch.nbytes for batch in batches) < 1e6
+
+
 def test_only_the_wanted_columns_are_read(tmp_path):
     table = pa.table({"A ": [1], "user": [{"age": 3}], "user.name": ["x"], "b": [2]})
     pq.write_table(table, path := tmp_path / "log.parquet")
