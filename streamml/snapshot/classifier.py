@@ -102,10 +102,13 @@ class SnapshotClassifier(Supervised, MulticlassClassifier, BinaryClassifier):
         return answers
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Sequence[float]:
-        fitted = self._refitter.fitted
-        if fitted is None or len(fitted.classes) < len(self._classes):
+        one_row = self._one_row  # it exists only while the fitted model knows every class
+        if one_row is not None:
+            chances = one_row.from_cells(*self._encoder.cells_one(x))
+        elif (fitted := self._refitter.fitted) and len(fitted.classes) == len(self._classes):
+            chances = SnapshotModel._predict_one(self, x)
+        else:
             return self._run_one(self._encode_one(x)[0], PREDICT, 0.0, 0.0, ())
-        chances = SnapshotModel._predict_one(self, x)
         if self._many:
             return chances
         positive = 0.0
@@ -131,6 +134,7 @@ class SnapshotClassifier(Supervised, MulticlassClassifier, BinaryClassifier):
     def _index_classes(self) -> None:
         if len(self._places) != len(self._classes):
             super()._index_classes()
+            self._one_row = None
             self._many |= not _look_binary(self._classes)
             self._positives = [at for at, label in enumerate(self._classes) if labels.binary_meaning(label)]
 

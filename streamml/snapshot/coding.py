@@ -11,6 +11,7 @@ from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import bind, helper, lean_kernel
 from streamml.core.state import Settings
+from streamml.features.hashing import LOW_32
 from streamml.snapshot.predictor import typed
 
 # How a column is coded. With ORDINAL, a number is one input and a category is a code, and absent stays NaN.
@@ -21,13 +22,14 @@ MAX_ONE_HOT = 32
 _LARGEST = 1e30  # float32, which some libraries use, holds sums of these
 _REACH = 10.0  # in spreads: the furthest that a scaled input can be
 _PRIOR_ROWS = 10.0
+_SLOTS = 1024
 
 FIRST_INPUT, FIRST_KEY, END_KEY, REST = range(4)  # a row of `Coding.plan`; REST is -1 for a number
 CENTRE, FACTOR, LIMIT, FILL = range(4)  # a row of `Coding.numbers`
 
 
 class Coding(Settings):
-    """A row of `plan` and of `numbers` for each column; `keys` are sorted within a column."""
+    """A row of `plan` and of `numbers` for each column, and the code of each frequent category's key."""
 
     def __init__(self, style: int, plan: Array, numbers: Array, keys: Array, codes: Array) -> None:
         self.style, self.ordinal = style, style == ORDINAL
@@ -43,7 +45,13 @@ class Coding(Settings):
         sound = sound and all(
             np.isin(self.codes[a:b], np.arange(b - a + 1)).all() for _, a, b, _ in self.plan
         )
+        sound = sound and (ends - starts <= MAX_CODES).all() and (np.abs(self.keys) <= LOW_32).all()
         require(sound, "the coding of columns is out of bounds")
+        # For each column, a hash table of indices into `keys`, which is never full.
+        self._index = np.full((len(self.plan) if len(self.keys) else 1, _SLOTS), -1, np.int32)
+        for place, (first, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+            for at in range(first, end):
+                self._index[place, _slot(self._index, place, self.keys, self.keys[at])] = at
 
     @property
     def categorical(self) -> Array:
@@ -51,13 +59,18 @@ class Coding(Settings):
 
     def apply(self, raw: Array) -> Array:
         """Code the rows. Columns that came after this coding was made are left out."""
+        assert raw.shape[1] >= len(self.plan)
         inputs = np.empty((len(raw), self.n_inputs))
-        _code(not self.ordinal, self.plan, self.numbers, self.keys, self.codes, typed(raw, float, 2), inputs)
+        _code(*self._tables(), np.arange(len(self.plan)), typed(raw, float, 2), inputs)
         return inputs
 
-    def bound(self, raw: Array, inputs: Array) -> Callable[[], None]:
-        arguments = (not self.ordinal, self.plan, self.numbers, self.keys, self.codes, raw, inputs)
+    def bound(self, sources: Array, raw: Array, inputs: Array) -> Callable[[], None]:
+        """`apply` on fixed buffers. `sources` says where each column is in `raw`, or is -1."""
+        arguments = (*self._tables(), sources, raw, inputs)
         return functools.partial(bind(_code, *arguments), *arguments)
+
+    def _tables(self) -> tuple[bool, Array, Array, Array, Array, Array]:
+        return not self.ordinal, self.plan, self.numbers, self.keys, self.codes, self._index
 
     def original(self, place: int, coded: float) -> float:
         """The number in this column that an input stands for."""
@@ -155,17 +168,29 @@ def _centre_and_spread(values: Array) -> tuple[float, float]:
 
 @lean_kernel
 def _code(
-    one_hot: bool, plan: Array, numbers: Array, keys: Array, codes: Array, raw: Array, inputs: Array
+    one_hot: bool,
+    plan: Array,
+    numbers: Array,
+    keys: Array,
+    codes: Array,
+    index: Array,
+    sources: Array,
+    raw: Array,
+    inputs: Array,
 ) -> None:
     for row in range(len(raw)):
-        for place in range(min(len(plan), raw.shape[1])):
-            value, at = raw[row, place], np.uint64(plan[place, FIRST_INPUT])
+        for place in range(len(plan)):
+            value = raw[row, np.uint64(sources[place])] if sources[place] >= 0 else np.nan
+            at = np.uint64(plan[place, FIRST_INPUT])
             if plan[place, REST] < 0:
                 scaled = (min(max(value, -1e300), 1e300) - numbers[place, CENTRE]) * numbers[place, FACTOR]
                 scaled = min(max(scaled, -numbers[place, LIMIT]), numbers[place, LIMIT])
                 inputs[row, at] = scaled if value == value else numbers[place, FILL]
                 continue
-            code = _find(keys, codes, plan[place, FIRST_KEY], plan[place, END_KEY], value, plan[place, REST])
+            code = plan[place, REST]
+            if abs(value) <= LOW_32 and len(keys):
+                found = index[place, _slot(index, place, keys, value)]
+                code = codes[np.uint32(found)] if found >= 0 else code
             if one_hot:
                 for other in range(plan[place, END_KEY] - plan[place, FIRST_KEY] + 1):
                     inputs[row, plan[place, FIRST_INPUT] + other] = other == code and value == value
@@ -174,12 +199,8 @@ def _code(
 
 
 @helper
-def _find(keys: Array, codes: Array, first: int, end: int, key: float, rest: int) -> int:
-    size = end - first
-    if not size:
-        return rest
-    while size > 1:  # a binary search whose steps do not branch on the data
-        half = size >> 1
-        first += half * (keys[np.uint64(first + half)] <= key)
-        size -= half
-    return codes[np.uint64(first)] if keys[np.uint64(first)] == key else rest  # type: ignore[no-any-return]
+def _slot(index: Array, place: int, keys: Array, key: float) -> int:
+    slot = int(key) & (_SLOTS - 1)
+    while index[place, slot] >= 0 and keys[index[place, slot]] != key:
+        slot = (slot + 1) & (_SLOTS - 1)
+    return slot

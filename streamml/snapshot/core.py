@@ -2,7 +2,7 @@
 
 import abc
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from streamml.snapshot.coding import ORDINAL, Sample
 from streamml.snapshot.columns import in_one_piece
 from streamml.snapshot.fitted import HEAD, OTHER, Fitted, Job, W, Y, fit_job
 from streamml.snapshot.fitting import Fit
+from streamml.snapshot.one_row import OneRow
 from streamml.snapshot.refitter import Refitter
 from streamml.snapshot.schedule import Schedule
 from streamml.snapshot.table_model import TableModel
@@ -39,7 +40,7 @@ class SnapshotModel(TableModel):
         require(self._classifies or not stratified, "only a classifier can have a stratified snapshot")
         self._refitter = Refitter(self.snapshot, self.schedule, keep_recent)
         self._start_columns()
-        self._answer_row: Callable[[Array], Sequence[float]] | None = None
+        self._one_row: OneRow | None = None
         self._entry = np.zeros((1, HEAD))
 
     @abc.abstractmethod
@@ -165,18 +166,18 @@ class SnapshotModel(TableModel):
             row = self._admitted_row(x)
             self._add_one(row, self._count_one(y, w, classes), w)
         else:
-            self._row(x)  # a bad row is refused all the same
+            self._encoder.cells_one(x)  # a bad row is refused all the same
 
     def _count_one(self, y: float, w: float, classes: Sequence[Hashable]) -> float:
         """Add a label to the running prior, and return it as the snapshot holds it."""
         return y
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Sequence[float]:
-        if self._answer_row is None:
+        if self._one_row is None:
             if self._refitter.fitted is None:
                 return super()._predict_one(x)
-            self._answer_row = self._refitter.fitted.bound()
-        return self._answer_row(self._row(x))
+            self._one_row = OneRow(self._refitter.fitted, self._dense)
+        return self._one_row.from_cells(*self._encoder.cells_one(x))
 
     def _make_way(self, n_rows: int) -> None:
         """Before learning takes the lock: wait here for a fit that it would wait for."""
@@ -195,11 +196,11 @@ class SnapshotModel(TableModel):
         return pa.array(y)
 
     def _swapped(self) -> None:
-        self._answer_row = None
+        self._one_row = None
 
     def _restored(self) -> None:
         super()._restored()
-        fitted, self._answer_row = self._refitter.fitted, None
+        fitted, self._one_row = self._refitter.fitted, None
         sound = not fitted or len(fitted.coding.plan) <= self._dense.width
         require(
             sound and not (fitted and len(fitted.classes) and not self._classifies),

@@ -1,6 +1,6 @@
 """The outcome of one fit: everything needed to answer for raw columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,19 +51,6 @@ class Fitted(Settings):
 
     def predict(self, raw: Array) -> Array:
         return self.predictor._predict(self.coding.apply(raw))
-
-    def bound(self, *more: Array) -> Callable[[Array], Sequence[float]]:
-        """`predict` for one row at a time, on buffers of its own."""
-        width = len(self.coding.plan)
-        raw, inputs = np.empty((1, width)), np.empty((1, self.coding.n_inputs))
-        code, answer, first = self.coding.bound(raw, inputs), self.predictor.bound(inputs, *more), raw[0]
-
-        def predict(row: Array) -> Sequence[float]:
-            first[:] = row if len(row) == width else row[:width]
-            code()
-            return answer()
-
-        return predict
 
     def losses(self, rows: Array) -> Array:
         """The log loss or squared error for each of a snapshot's rows."""

@@ -15,6 +15,7 @@ from streamml.core.errors import require
 from streamml.core.jit import bind, helper, lean_kernel
 from streamml.core.state import Part
 from streamml.features.cells import Cells, to_rows
+from streamml.features.dense import DenseColumns
 from streamml.features.rows import CATEGORY, Rows
 from streamml.features.settings import MAX_BITS, Features
 from streamml.linear_model import LogisticRegression
@@ -26,6 +27,7 @@ from streamml.snapshot.boosting import GradientBoosting
 from streamml.snapshot.buffers import Snapshot
 from streamml.snapshot.columns import attach_rows, attached_rows
 from streamml.snapshot.fitted import HEAD, OTHER, Fitted, W, Y
+from streamml.snapshot.one_row import OneRow
 from streamml.snapshot.schedule import Schedule
 from streamml.snapshot.targets import Supervised
 from streamml.snapshot.trees import Trees
@@ -120,7 +122,8 @@ class LeafLogisticRegression(GradientBoosting, Supervised, BinaryClassifier):
         linear = self._linear._run_one(self._encoder.rows_one(x)[0], PREDICT, 0.0, 0.0, ())[0]
         if self._refitter.fitted is None:
             return (linear,)
-        rows = self._single_rows(self._row(x), linear)
+        single = self._single or self._new_single()
+        rows = single.inputs(linear, single.trees.from_cells(*self._encoder.cells_one(x)))
         head = self._head._run_one(rows, PREDICT, 0.0, 0.0, ())[0]
         return (_mixed(self.freshness, head, *rows.values[:FIRST_LEAF].tolist()),)
 
@@ -130,14 +133,13 @@ class LeafLogisticRegression(GradientBoosting, Supervised, BinaryClassifier):
             linear = self._linear._run_one(raw, PREDICT_THEN_LEARN, y, w, ())[0]
             row = self._admitted_row(x)
             if self._refitter.fitted is not None:
-                self._head._run_one(self._single_rows(row, linear), LEARN, y, w, ())
+                single = self._single or self._new_single()
+                self._head._run_one(single.inputs(linear, single.trees.from_row(row)), LEARN, y, w, ())
             self._add_one(row, y, w, linear)
 
-    def _single_rows(self, row: Array, linear: float) -> Rows:
-        single = self._single = self._single or _Single(self._fitted())
-        single.linear[0], single.chances[0, 1] = linear, single.walk(row)[1]
-        single.fill()
-        return single.rows
+    def _new_single(self) -> "_Single":
+        self._single = _Single(self._fitted(), self._dense)
+        return self._single
 
     def _swapped(self) -> None:
         self._single, refitter = None, self._refitter
@@ -157,12 +159,17 @@ class LeafLogisticRegression(GradientBoosting, Supervised, BinaryClassifier):
 class _Single:
     """The buffers for one row at a time."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, columns: DenseColumns) -> None:
         leaves = np.empty((1, len(_trees(fitted).roots)), np.int32)
         self.linear, self.chances, self.rows = np.empty(1), np.empty((1, 2)), _head_rows(*leaves.shape)
-        self.walk = fitted.bound(leaves)
+        self.trees = OneRow(fitted, columns, leaves)
         arguments = (self.linear, self.chances, leaves, self.rows.keys, self.rows.values)
         self.fill: Callable[[], None] = functools.partial(bind(_fill, *arguments), *arguments)
+
+    def inputs(self, linear: float, chances: Sequence[float]) -> Rows:
+        self.linear[0], self.chances[0, 1] = linear, chances[1]
+        self.fill()
+        return self.rows
 
 
 def _trees(fitted: Fitted) -> Trees:

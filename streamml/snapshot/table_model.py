@@ -59,11 +59,8 @@ class TableModel(Model):
         cells, new_columns = self._encoder.cells_one(x)
         return self._data(cells), new_columns
 
-    def _row(self, x: Mapping[Any, Any]) -> Array:
-        return self._dense.row(without_bags(self._encoder.cells_one(x)[0]))
-
     def _admitted_row(self, x: Mapping[Any, Any]) -> Array:
-        """`_row`, for a row that is learned."""
+        """A row that is about to be learned, with its new columns and categories recorded."""
         cells, new_columns = self._encoder.cells_one(x)
         places = self._dense
         row = places.row(without_bags(cells), learn=True)

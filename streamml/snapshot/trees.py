@@ -134,32 +134,29 @@ def _walk(
     for first_row in range(0, len(X), len(inputs)):
         n_rows = min(len(inputs), len(X) - first_row)
         for row in range(n_rows):
-            _spread(X, first_row + row, row, inputs, bits, 32 * bitsets.shape[1])
+            _spread(X, first_row + row, row, inputs, bits, 32 * bitsets.shape[1] * (len(bitsets) > 1))
             for output in range(len(base)):
                 answers[first_row + row, output] = base[output]
         for first_tree in range(0, len(roots), len(lanes) // n_rows):
-            end_tree = min(first_tree + len(lanes) // n_rows, len(roots))
-            n_lanes = pair = 0
-            for tree in range(first_tree, end_tree):
-                root = roots[tree, 0]
-                for row in range(n_rows):
-                    lane = np.uint64(n_lanes)
-                    lanes[lane, _NODE], lanes[lane, _ROW], lanes[lane, _PAIR] = root, row, pair
-                    lanes[np.uint64(pair), _REACHED] = root
-                    n_lanes += root >= 0
-                    pair += 1
+            n_pairs = n_rows * min(len(lanes) // n_rows, len(roots) - first_tree)
+            # Flat loops over the pairs: nested ones would cost more than the descent when there is one row.
+            n_lanes, tree, row = 0, first_tree, 0
+            for pair in range(n_pairs):
+                lane, root = np.uint64(n_lanes), roots[np.uint64(tree), 0]
+                lanes[lane, _NODE], lanes[lane, _ROW], lanes[lane, _PAIR] = root, row, pair
+                lanes[pair, _REACHED] = root
+                n_lanes += root >= 0
+                tree, row = (tree + 1, 0) if row + 1 == n_rows else (tree, row + 1)
             while n_lanes:
                 n_lanes = _descend(splits, thresholds, bitsets, inputs, bits, lanes, n_lanes)
-            pair = 0
-            for tree in range(first_tree, end_tree):
-                for column in range(values.shape[1]):
-                    at = np.uint64(roots[tree, 1] + column)
-                    for row in range(n_rows):
-                        leaf = np.uint32(~lanes[np.uint64(pair + row), _REACHED])
-                        answers[np.uint64(first_row + row), at] += values[leaf, column]
-                for row in range(n_rows if len(leaves) else 0):
-                    leaves[first_row + row, tree] = ~lanes[pair + row, _REACHED]
-                pair += n_rows
+            for column in range(values.shape[1]):
+                tree, row = first_tree, 0
+                for pair in range(n_pairs):
+                    leaf, at = np.uint32(~lanes[pair, _REACHED]), np.uint64(first_row + row)
+                    answers[at, np.uint64(roots[np.uint64(tree), 1] + column)] += values[leaf, column]
+                    if len(leaves):
+                        leaves[at, np.uint64(tree)] = leaf
+                    tree, row = (tree + 1, 0) if row + 1 == n_rows else (tree, row + 1)
         for row in range(first_row, first_row + n_rows):
             apply_link(link, answers, row)
 
@@ -171,6 +168,8 @@ def _spread(X: Array, source: int, row: int, inputs: Array, bits: Array, n_bits:
         value = X[source, column]
         inputs[row, 2 * column] = value if value == value else -np.inf
         inputs[row, 2 * column + 1] = value
+    for column in range(X.shape[1] if n_bits else 0):
+        value = X[source, column]
         bit = value + FIRST_CATEGORY if 0 <= value < n_bits - FIRST_CATEGORY - 1 else UNKNOWN
         bits[row, 2 * column] = bits[row, 2 * column + 1] = int(bit if value == value else ABSENT)
 
