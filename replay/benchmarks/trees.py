@@ -57,6 +57,9 @@ def compare(job, ours, estimator, rows, X, table):
     one = best_seconds(lambda: [ours.predict_proba_one(x) for x in rows], 5) / len(rows)
     their_one = best_seconds(lambda: [theirs(X[at : at + 1]) for at in range(50)], 5) / 50
     show_ratio(f"one row, {job}", one, peer, their_one, 5)
+    if hasattr(estimator, "booster_"):
+        wrapped = best_seconds(lambda: [estimator.predict_proba(X[at : at + 1]) for at in range(50)], 5) / 50
+        show_ratio(f"one row, {job}", one, "LGBMClassifier", wrapped, 5)
     their_batch = best_seconds(lambda: theirs(X))
     for kind, frame in (("NumPy", X), ("Arrow", table), ("pandas", table.to_pandas())):
         seconds = best_seconds(lambda frame=frame: ours.predict_proba_many(frame))

@@ -12,11 +12,10 @@ from streamml.snapshot.buffers import Snapshot
 from streamml.snapshot.classifier import SnapshotClassifier
 from streamml.snapshot.coding import Sample
 from streamml.snapshot.core import SnapshotModel
-from streamml.snapshot.fitting import Fit
+from streamml.snapshot.fitting import Fit, fit_trees
 from streamml.snapshot.schedule import Schedule
 from streamml.snapshot.targets import SnapshotRegressor
 from streamml.snapshot.tree_import import import_trees
-from streamml.snapshot.trees import Trees
 
 
 class GradientBoosting(SnapshotModel):
@@ -45,16 +44,9 @@ class GradientBoosting(SnapshotModel):
         self.seed = read_seed(seed)
 
     def _fit(self, sample: Sample) -> Fit:
-        if self._classifies:
-            return self._boost(sample)
-        # LightGBM holds labels in single precision, so it is given them standardised.
-        centre = float(np.average(sample.y, weights=sample.w))
-        spread = float(np.abs(sample.y - centre).mean()) or 1.0
-        fit = self._boost(sample._replace(y=(sample.y - centre) / spread))
-        parts = fit.predictor._arguments()
-        return fit._replace(predictor=Trees(**parts | {"values": parts["values"] * spread, "base": [centre]}))
+        return fit_trees(sample, self._grow)
 
-    def _boost(self, sample: Sample) -> Fit:
+    def _grow(self, sample: Sample, factor: float) -> Fit:
         import lightgbm
 
         n_rows = len(sample.y)
@@ -75,7 +67,8 @@ class GradientBoosting(SnapshotModel):
             "bagging_freq": 1,
             "bin_construct_sample_cnt": 10_000,
             "lambda_l2": self.l2,
-            "feature_fraction": self.colsample,
+            # By tree, its generator can keep two of a few columns from ever being drawn together.
+            "feature_fraction_bynode": self.colsample,
             "max_bin": self.max_bin,
             "num_threads": self.n_jobs,
             "seed": self.seed % (1 << 31),
@@ -100,7 +93,7 @@ class GradientBoostingClassifier(GradientBoosting, SnapshotClassifier):
     Parameters
     ----------
     colsample
-        The share of the columns that each tree may use.
+        The share of the columns that each split may choose from.
     max_samples
         The most rows that one tree draws, which bounds the time of a fit.
     max_bin

@@ -145,12 +145,6 @@ class SnapshotClassifier(Supervised, MulticlassClassifier, BinaryClassifier):
         one_type = len(set(map(type, self._classes))) == 1
         return pa.array(self._classes if one_type else list(map(str, self._classes))).take(y.astype(np.int64))
 
-    def _restored(self) -> None:
-        super()._restored()
-        fitted = self._refitter.fitted
-        sound = not fitted or (len(fitted.classes) and fitted.classes[-1] < len(self._classes))
-        require(sound, "the fit has classes that the model lacks")
-
 
 def _look_binary(classes: Sequence[Hashable]) -> bool:
     return None not in map(labels.binary_meaning, classes) and not {"0", "-1"} <= set(

@@ -22,6 +22,7 @@ MAX_ONE_HOT = 32
 _LARGEST = 1e30  # float32, which some libraries use, holds sums of these
 _REACH = 10.0  # in spreads: the furthest that a scaled input can be
 _PRIOR_ROWS = 10.0
+_ENOUGH_ROWS = 40
 _SLOTS = 1024
 
 FIRST_INPUT, FIRST_KEY, END_KEY, REST = range(4)  # a row of `Coding.plan`; REST is -1 for a number
@@ -119,7 +120,8 @@ def _categories(style: int, keys: Array, y: Array, w: Array, n_classes: int) -> 
     """The frequent keys, and a code for each and for the rest."""
     distinct, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
     frequent = np.argsort(-counts, kind="stable")[: MAX_CODES if style == ORDINAL else MAX_ONE_HOT]
-    frequent = np.sort(frequent[counts[frequent] >= 2 + len(keys) // 5000])
+    # A code of its own would let a model memorise the labels of a category's few rows.
+    frequent = np.sort(frequent[counts[frequent] >= min(2 + len(keys) // 200, _ENOUGH_ROWS)])
     n_codes = len(frequent) + 1
     if style != ORDINAL or n_codes == 1:
         return distinct[frequent], np.arange(n_codes)
@@ -141,14 +143,19 @@ def _categories(style: int, keys: Array, y: Array, w: Array, n_classes: int) -> 
 
 
 def _scaling(style: int, values: Array) -> Sequence[float]:
+    if style == ORDINAL:
+        return *tree_scaling(values), _LARGEST, math.nan
     centre, spread = _centre_and_spread(values)
     if style == UNSCALED:
         return 0.0, 1.0, 1e100, centre
-    if style == SCALED:
-        return centre, 1.0 / spread if spread else 0.0, _REACH, 0.0
-    # Trees ignore scale, but their libraries lose what is very small, very large, or far from zero.
-    factor = 2.0 ** -round(math.log2(spread)) if spread and not 1e-3 < spread < 1e20 else 1.0
-    return centre if spread and abs(centre) > 1e3 * spread else 0.0, factor, _LARGEST, math.nan
+    return centre, 1.0 / spread if spread else 0.0, _REACH, 0.0
+
+
+def tree_scaling(values: Array) -> tuple[float, float]:
+    """A centre and a factor, usually 0 and 1. Tree libraries lose what is tiny, huge or far from zero."""
+    centre, spread = _centre_and_spread(values)
+    factor = 2.0 ** -round(math.log2(spread)) if spread and not 1e-3 < spread < 1e12 else 1.0
+    return centre if spread and abs(centre) > 1e3 * spread else 0.0, factor
 
 
 def _centre_and_spread(values: Array) -> tuple[float, float]:

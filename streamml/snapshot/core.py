@@ -200,9 +200,6 @@ class SnapshotModel(TableModel):
 
     def _restored(self) -> None:
         super()._restored()
-        fitted, self._one_row = self._refitter.fitted, None
-        sound = not fitted or len(fitted.coding.plan) <= self._dense.width
-        require(
-            sound and not (fitted and len(fitted.classes) and not self._classifies),
-            "the fit is another model's",
-        )
+        self._one_row = None
+        n_classes = len(getattr(self, "_classes", (False, True))) if self._classifies else None
+        self._refitter.check(self._dense.width, n_classes)

@@ -15,7 +15,7 @@ from streamml.snapshot.buffers import Snapshot
 from streamml.snapshot.classifier import SnapshotClassifier
 from streamml.snapshot.coding import Sample
 from streamml.snapshot.core import SnapshotModel
-from streamml.snapshot.fitting import Fit, fit_in_place, holdout_mask
+from streamml.snapshot.fitting import Fit, fit_in_place, fit_trees, holdout_mask
 from streamml.snapshot.nodes import Nodes
 from streamml.snapshot.rules import printable, rule_lines
 from streamml.snapshot.schedule import Schedule
@@ -74,6 +74,9 @@ class DecisionTree(SnapshotModel):
             return "\n".join(rule_lines(tree, fitted.coding, self._dense.names, self._names, leaf_text))
 
     def _fit(self, sample: Sample) -> Fit:
+        return fit_trees(sample, self._grow)
+
+    def _grow(self, sample: Sample, factor: float) -> Fit:
         from sklearn import tree
 
         holds_out = self.pruning in _BY_HELD_OUT_ROWS and self.ccp_alpha is None
@@ -83,7 +86,7 @@ class DecisionTree(SnapshotModel):
             criterion=getattr(self, "criterion", "squared_error"),
             max_depth=self.max_depth,
             min_samples_leaf=self.min_samples_leaf,
-            min_impurity_decrease=self.min_gain,
+            min_impurity_decrease=self.min_gain * factor**2,
             random_state=self.seed % (1 << 32),
         )
         nodes = sklearn_nodes(fit_in_place(estimator, sample.take(~held)))
@@ -92,7 +95,7 @@ class DecisionTree(SnapshotModel):
         )
         if self._classifies:
             nodes = nodes._replace(values=smoothed(nodes.values, grown.sizes))
-        kept, children = prune.survivors(grown, self._cuts(grown, nodes, sample.take(held)))
+        kept, children = prune.survivors(grown, self._cuts(grown, nodes, sample.take(held), factor))
         pruned = Nodes(children, *(part[kept] for part in nodes[1:5]))
         inner, risks = children[:, 0] >= 0, (grown.sizes * grown.impurities)[kept]
         gains = (risks[inner] - risks[children[inner]].sum(axis=1)).clip(0)
@@ -100,11 +103,11 @@ class DecisionTree(SnapshotModel):
         n_inputs = sample.X.shape[1]
         return Fit(mean_of([pruned], n_inputs), np.bincount(pruned.columns[inner], gains, n_inputs), facts)
 
-    def _cuts(self, grown: prune.Grown, nodes: Nodes, held: Sample) -> Array:
+    def _cuts(self, grown: prune.Grown, nodes: Nodes, held: Sample, factor: float) -> Array:
         if self.pruning in _BY_TRAINING_ERRORS:
             return _BY_TRAINING_ERRORS[self.pruning](grown)
         if self.ccp_alpha is not None:
-            return prune.cost_complexity(grown, self.ccp_alpha, None)
+            return prune.cost_complexity(grown, self.ccp_alpha * factor**2, None)
         if not len(held.y):
             return np.zeros(len(grown.sizes), bool)
         leaves = np.flatnonzero(grown.children[:, 0] < 0)

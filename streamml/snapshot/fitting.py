@@ -10,10 +10,11 @@ import numpy as np
 
 from streamml.core.arrays import Array
 from streamml.core.errors import InputError, require
-from streamml.snapshot.coding import Sample
+from streamml.snapshot.coding import Sample, tree_scaling
 from streamml.snapshot.other_predictors import KERNELS, CorePoints, Foreign, KernelSum, Neighbours
 from streamml.snapshot.predictor import EXPONENTIAL, IDENTITY, LOGISTIC, SOFTMAX, Predictor
 from streamml.snapshot.tree_import import IMPORTERS, family, import_trees
+from streamml.snapshot.trees import Trees
 
 _CHECKED_ROWS = 128
 
@@ -60,6 +61,17 @@ def fit_in_place(estimator: Any, sample: Sample) -> Any:
             X, y = X[drawn], y[drawn]
     estimator.fit(X, y, **options)
     return estimator
+
+
+def fit_trees(sample: Sample, grow: Callable[[Sample, float], Fit]) -> Fit:
+    """Grow trees on labels that the library can resolve. `grow` is also told the labels' factor."""
+    centre, factor = (0.0, 1.0) if sample.n_classes else tree_scaling(sample.y)
+    if (centre, factor) == (0.0, 1.0):
+        return grow(sample, factor)
+    fit = grow(sample._replace(y=(sample.y - centre) * factor), factor)
+    parts = fit.predictor._arguments()
+    parts |= {"values": parts["values"] / factor, "base": parts["base"] / factor + centre}
+    return fit._replace(predictor=Trees(**parts))
 
 
 def holdout_mask(sample: Sample, one_in: int) -> Array:

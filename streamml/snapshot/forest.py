@@ -16,7 +16,7 @@ from streamml.snapshot.classifier import SnapshotClassifier
 from streamml.snapshot.coding import Sample
 from streamml.snapshot.core import SnapshotModel
 from streamml.snapshot.decision_tree import smoothed
-from streamml.snapshot.fitting import Fit, fit_in_place
+from streamml.snapshot.fitting import Fit, fit_in_place, fit_trees
 from streamml.snapshot.schedule import Schedule
 from streamml.snapshot.targets import SnapshotRegressor
 from streamml.snapshot.tree_import import mean_of, sklearn_nodes
@@ -79,6 +79,9 @@ class RandomForest(SnapshotModel):
         return trees.leaves(fitted.coding.apply(np.concatenate([np.empty((0, self._dense.width)), *raw])))
 
     def _fit(self, sample: Sample) -> Fit:
+        return fit_trees(sample, self._grow)
+
+    def _grow(self, sample: Sample, factor: float) -> Fit:
         from sklearn import ensemble
 
         forest = ensemble.RandomForestClassifier() if self._classifies else ensemble.RandomForestRegressor()

@@ -12,7 +12,7 @@ from streamml.core.errors import require
 from streamml.core.state import Part, Stateful
 from streamml.snapshot.background import Background
 from streamml.snapshot.buffers import Snapshot, Window
-from streamml.snapshot.fitted import Fitted, Job, W
+from streamml.snapshot.fitted import HEAD, Fitted, Job, W, Y
 from streamml.snapshot.schedule import RISING, Schedule, watch_losses
 
 MAX_HISTORY = 1000  # swaps, and failures, that are remembered
@@ -107,6 +107,17 @@ class Refitter(Stateful):
         self.fitted, self._job, self._running = fitted, None, None
         self._next_fit = max(self._next_fit, self.rows.seen + 1)
         self.refits = [*self.refits, self.rows.seen][-MAX_HISTORY:]
+
+    def check(self, n_columns: int, n_classes: int | None) -> None:
+        """Refuse loaded state that would lead a kernel outside the owner's columns or classes."""
+        fitted, recent = self.fitted, self.recent or self.rows
+        for rows in (self.rows.rows(), recent.rows(), *(self._job or ())[:1]):
+            sound = not len(rows) or HEAD <= rows.shape[1] <= HEAD + n_columns
+            sound = sound and (n_classes is None or np.isin(rows[:, : Y + 1], np.arange(n_classes)).all())
+            require(sound, "the snapshot does not match the model")
+        if fitted is not None:
+            sound = len(fitted.coding.plan) <= n_columns and bool(len(fitted.classes)) == bool(n_classes)
+            require(sound and (fitted.classes < (n_classes or 0)).all(), "the fit does not match the model")
 
     def _swap_if_due(self, fit: FitFunction) -> bool:
         running = self.running(fit)
