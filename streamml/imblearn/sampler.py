@@ -77,12 +77,8 @@ class Sampler(Rescored):
 
     def _restored(self) -> None:
         super()._restored()
-        sound = (
-            len(self.models) == getattr(self, "n_models", 1)
-            and ((self._seen >= 0) & (self._seen < 1 << 60)).all()
-        )
-        sound = sound and all(isinstance(model, BinaryClassifier) for model in self.models)
-        require(
-            sound and not any(map(self.classifier.differences, self.models)), "the classifiers do not match"
-        )
+        require(((self._seen >= 0) & (self._seen < 1 << 60)).all(), "the counts of rows are out of bounds")
+        usable = [isinstance(model, BinaryClassifier) and model.target == "binary" for model in self.models]
+        sound = usable == [True] * getattr(self, "n_models", 1)
+        require(sound and not any(map(self.classifier.differences, self.models)), "the classifiers differ")
         self.classifier._encoder = self._encoder

@@ -65,7 +65,7 @@ class Deriving(Rescored):
             span = slice(start, start + chunk)
             count = derive(data, *(part[span] for part in events[:4]))
             rows = derived.rows._replace(starts=derived.rows.starts[: count + 1])
-            inner = Events(np.arange(count), *(part[:count] for part in derived[1:]))
+            inner = Events(np.arange(count), derived.actions[:count], derived.y[:count], derived.w[:count])
             chances[0, span] = self._inner.run(rows, inner)[inner.actions & PREDICT > 0, 0]
         return chances
 

@@ -37,7 +37,7 @@ class Rescored(BinaryClassifier):
     def run(self, data: Data, events: Events) -> Array:
         forms = (np.int64, np.uint8, np.float64, np.float64)
         rows, actions, y, w = (
-            np.require(part, form, "CW") for part, form in zip(events, forms, strict=False)
+            np.require(part, form, ["C", "W"]) for part, form in zip(events, forms, strict=False)
         )
         actions = np.where(w > 0, actions, actions & PREDICT)
         answers = np.empty((len(rows), 1))

@@ -51,7 +51,7 @@ class Snapshot(Stateful):
 
     def add(self, rows: Array) -> None:
         """Offer the rows of a 2-D array, in order."""
-        rows = np.require(rows, np.float64, "CW")
+        rows = np.require(rows, np.float64, ["C", "W"])
         require(rows.ndim == 2, "a snapshot takes a 2-D array of rows")
         if self._policy == STRATIFIED:
             known = rows.shape[1] and np.isin(rows[:, 0], np.arange(MAX_CLASSES)).all()
@@ -80,7 +80,7 @@ class Snapshot(Stateful):
     def positions(self, since: int = 0) -> Array:
         """Where each of `rows` was in the stream, from 0."""
         with self._lock:
-            return self._tags[self._order(since), POSITION]
+            return self._tags[self._order(since), POSITION]  # type: ignore[no-any-return]
 
     def weights(self, since: int = 0) -> Array:
         """A weight for each of `rows` that undoes a bias between classes. Without one they are all 1."""

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ class Coding(Settings):
 
     @property
     def categorical(self) -> Array:
-        return self.plan[:, REST] >= 0  # type: ignore[no-any-return]
+        return self.plan[:, REST] >= 0
 
     def apply(self, raw: Array) -> Array:
         """Code the rows. Columns that came after this coding was made are left out."""
@@ -142,7 +142,7 @@ def _categories(style: int, keys: Array, y: Array, w: Array, n_classes: int) -> 
     return distinct[frequent], excess[:, 0].argsort(kind="stable").argsort()
 
 
-def _scaling(style: int, values: Array) -> Sequence[float]:
+def _scaling(style: int, values: Array) -> tuple[float, float, float, float]:
     if style == ORDINAL:
         return *tree_scaling(values), _LARGEST, math.nan
     centre, spread = _centre_and_spread(values)

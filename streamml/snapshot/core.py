@@ -119,7 +119,7 @@ class SnapshotModel(TableModel):
         """Cut the events wherever a fit begins or is swapped in."""
         refitter, places, batch = self._refitter, self._dense, in_one_piece(data)
         actions = np.where(events.w > 0, events.actions, events.actions & PREDICT).astype(np.uint8)
-        y, w = (np.require(values, np.float64, "CW") for values in (events.y, events.w))
+        y, w = (np.require(values, np.float64, ["C", "W"]) for values in (events.y, events.w))
         learning, matrix = np.flatnonzero(actions & LEARN), places.matrix(batch)
 
         def entries(chosen: Array) -> Array:

@@ -96,7 +96,9 @@ class DecisionTree(SnapshotModel):
         if self._classifies:
             nodes = nodes._replace(values=smoothed(nodes.values, grown.sizes))
         kept, children = prune.survivors(grown, self._cuts(grown, nodes, sample.take(held), factor))
-        pruned = Nodes(children, *(part[kept] for part in nodes[1:5]))
+        pruned = Nodes(
+            children, nodes.columns[kept], nodes.thresholds[kept], nodes.absent_left[kept], nodes.values[kept]
+        )
         inner, risks = children[:, 0] >= 0, (grown.sizes * grown.impurities)[kept]
         gains = (risks[inner] - risks[children[inner]].sum(axis=1)).clip(0)
         facts = {"leaves": int((~inner).sum()), "_sizes": grown.sizes[kept][~inner]}

@@ -58,7 +58,7 @@ class Fitted(Settings):
         if not len(self.classes):
             return (answers[:, 0] - rows[:, Y]) ** 2  # type: ignore[no-any-return]
         chances = (answers * (self.classes == rows[:, Y, None])).sum(axis=1)
-        return -np.log(np.maximum(chances, _LEAST_PROBABILITY))
+        return -np.log(np.maximum(chances, _LEAST_PROBABILITY))  # type: ignore[no-any-return]
 
 
 def fit_job(job: Job, classifies: bool, style: int, fit: Callable[[Sample], Fit]) -> Fitted:

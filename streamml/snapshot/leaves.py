@@ -102,7 +102,7 @@ class LeafLogisticRegression(GradientBoosting, Supervised, BinaryClassifier):
         with self._lock:
             actions = np.where(events.actions, events.actions | PREDICT, 0).astype(np.uint8)
             linear = self._linear.run(attached_rows(data), events._replace(actions=actions))
-            return self._run_events(data, events, linear[:, 0]) * (events.actions[:, None] & PREDICT)
+            return self._run_events(data, events, linear[:, 0]) * (events.actions[:, None] & PREDICT)  # type: ignore[no-any-return]
 
     def _data(self, cells: Cells) -> pa.RecordBatch:
         return attach_rows(super()._data(cells), to_rows(cells))

@@ -80,7 +80,7 @@ class CorePoints(Predictor):
     def _predict(self, X: Array) -> Array:
         # The bound is exclusive, and a miss gives the index after the last point.
         nearest = self._tree.query(X, distance_upper_bound=math.nextafter(self.eps, math.inf))[1]
-        return self._answers[nearest, None]  # type: ignore[no-any-return]
+        return self._answers[nearest, None]
 
 
 class Foreign(Predictor):

@@ -36,14 +36,14 @@ class Predictor(Settings, abc.ABC):
         return lambda: self._predict(row)[0].tolist()
 
     def _checked(self, X: Any) -> Array:
-        matrix = np.require(X, np.float64, "CW")
+        matrix = np.require(X, np.float64, ["C", "W"])
         require(matrix.shape[1:] == (self.n_inputs,), f"X must be rows of {self.n_inputs:,} numbers")
         return matrix
 
 
 def typed(values: Any, dtype: Any, ndim: int) -> Array:
     """The values in the one form that kernels are compiled for."""
-    array = np.require(values, dtype, "CW")
+    array: Array = np.require(values, dtype, ["C", "W"])
     require(array.ndim == ndim, "a fitted model's arrays have the wrong form")
     return array
 

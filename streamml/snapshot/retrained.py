@@ -56,8 +56,10 @@ class Retrained(SnapshotModel):
     (True, [55, 105])
     """
 
+    multiclass: bool | None
+
     def __new__(cls, estimator: Any = None, *_args: Any, **_kwargs: Any) -> Any:
-        return super().__new__(_BY_ROLE[recipe.role_of(estimator)] if cls is Retrained else cls)
+        return super().__new__(_BY_ROLE[recipe.role_of(estimator)] if cls is Retrained else cls)  # type: ignore[type-abstract]
 
     def __init__(
         self,
