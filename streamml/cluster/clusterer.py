@@ -130,9 +130,10 @@ class Clusterer(Learning[C], river_base.Clusterer):
             return np.concatenate(pieces) if pieces else np.zeros((0, *shape))
 
     def _answering(self) -> Self:
-        n_rows = self.n_rows
+        n_rows = self._sample.seen + self._waiting.count
         if n_rows != self._flushed_at:
-            n_rows = n_rows - n_rows % self._grain(n_rows) if self._grain(n_rows) < self._due else 0
+            grain = self._grain(n_rows)
+            n_rows = n_rows - n_rows % grain if grain < self._due else 0
         if n_rows <= self._sample.seen:
             return self
         if self._stand_in is None or self._stand_in[0] != n_rows:

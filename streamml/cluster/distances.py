@@ -7,6 +7,7 @@
 import numpy as np
 
 from streamml.cluster.screening import UNDECIDED
+from streamml.cluster.space import standardised
 from streamml.core.arrays import Array
 from streamml.core.jit import kernel, lean_kernel
 from streamml.features.rows import Rows
@@ -37,6 +38,19 @@ def decide(numbers: Array, tokens: Rows, by_column: Array, slots: Array, norms: 
             if distances[centre] < least:
                 nearest, least = centre, distances[centre]
         labels[row] = nearest
+
+
+@kernel
+def decide_one(row: bytes, columns: Array, centres: Array) -> int:
+    """`Space.place` and `decide` in one call, for the raw bytes of a complete row and a small model."""
+    values, nearest, least = np.frombuffer(row, np.float64), 0, np.inf
+    for centre in range(len(centres)):
+        distance = 0.0
+        for column in range(len(values)):
+            distance += (standardised(values[column], columns, column) - centres[centre, column]) ** 2
+        if distance < least:
+            nearest, least = centre, distance
+    return nearest
 
 
 @lean_kernel

@@ -1,23 +1,35 @@
 """Mini-batch k-means."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from streamml.cluster.centres import Centres, no_centres
 from streamml.cluster.clusterer import Clusterer
 from streamml.cluster.core import MAX_CLUSTERS
+from streamml.cluster.distances import decide_one
 from streamml.cluster.points import Points
 from streamml.cluster.search import fit_centres, in_order_of_appearance
 from streamml.core.arrays import Array
 from streamml.core.sizes import whole
 from streamml.features.settings import Features
 
+_SMALL = 1024  # centres times columns, up to which calls cost a single row more than arithmetic
 _NOISE = 4.0  # a centre has moved if it lies this many squared standard errors from the sample's
 
 
 class CentreClusterer(Clusterer[Centres]):
     """A clusterer whose rows belong to the nearest centre."""
+
+    def predict_one(self, x: Mapping[Any, Any]) -> int:
+        with self._lock:
+            model = self._answering()
+            numbers = model._clusters.numbers
+            is_small = numbers.size <= _SMALL and not len(model._clusters.slots)
+            if is_small and numbers.shape[1] == self._waiting.plain_width and (row := self._as_plain(x)):
+                return decide_one(row, model._space.columns, numbers)
+            return super().predict_one(x)
 
     def _loss_unit(self, loss: float) -> float:
         return loss

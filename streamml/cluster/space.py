@@ -165,10 +165,15 @@ def _within(value: float, low: float, high: float) -> float:
 
 @lean_kernel
 def _standardise(numbers: Array, columns: Array, placed: Array) -> None:
-    offset, unit, low, high = columns[OFFSET], columns[UNIT], columns[LOW], columns[HIGH]
     for row in range(len(numbers)):
         for at in range(numbers.shape[1]):
-            placed[row, at] = (_within(numbers[row, at], low[at], high[at]) - offset[at]) / unit[at]
+            placed[row, at] = standardised(numbers[row, at], columns, at)
+
+
+@helper
+def standardised(value: float, columns: Array, at: int) -> float:
+    fenced = _within(value, columns[LOW, at], columns[HIGH, at])
+    return float((fenced - columns[OFFSET, at]) / columns[UNIT, at])
 
 
 @kernel
