@@ -25,16 +25,16 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so distinct times give distinct 
 
 
 class LiveScores(Scoreboard):
-    """The scores over all rows, and in `recent` those over the latest."""
+    """The scores over all rows, and in `latest` those over the last few."""
 
-    _parts = {"recent": Part()}
+    _parts = {"latest": Part()}
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
-        self.recent = Scoreboard(target, RECENT_ROWS)
+        self.latest = Scoreboard(target, RECENT_ROWS)
 
     def update_many(self, y: Array, predictions: Array, w: Array | None = None) -> Array:
-        self.recent.update_many(y, predictions, w)
+        self.latest.update_many(y, predictions, w)
         return super().update_many(y, predictions, w)
 
 

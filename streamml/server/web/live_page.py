@@ -40,8 +40,8 @@ def render_page(live: LiveLoop, latest_rows: Sequence[Any], warnings: list[str])
         with contextlib.suppress(pa.ArrowException, OverflowError):  # such as a list of mixed types
             batch = pa.RecordBatch.from_pylist([row]) if isinstance(row, dict) else row
             view.sample.add_rows(len(view.sample.y), batch)
-    recent = {name: scorer.recent.scores() for name, scorer in scorers.items()}
+    recent = {name: scorer.latest.scores() for name, scorer in scorers.items()}
     keys = [key for key in next(iter(recent.values())) if key != "roc_auc_error"]
     lines = [[name, *(own[key] for key in keys)] for name, own in recent.items()]
     latest = section(f"The last {RECENT_ROWS:,} rows scored", table(["model", *map(heading, keys)], lines))
-    return render_report(Result(view, warnings=warnings), [latest], REFRESH_SECONDS).encode()
+    return render_report(Result(view, warnings=warnings), [latest], REFRESH_SECONDS, "Live").encode()

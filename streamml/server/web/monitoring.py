@@ -74,7 +74,7 @@ class Monitor(Collector):
     def _scores(self) -> Iterator[Metric]:
         scorers: dict[str, Any] = self._service.loop.scorers
         for prefix, span in (("", "all rows"), ("window_", f"the last {RECENT_ROWS:,} rows")):
-            scores = {name: (own.recent if prefix else own).scores() for name, own in scorers.items()}
+            scores = {name: (own.latest if prefix else own).scores() for name, own in scorers.items()}
             for key in next(iter(scores.values())):
                 if key != "roc_auc_error":
                     values = {name: own[key] for name, own in scores.items()}
