@@ -25,7 +25,7 @@ from streamml.linear_model import LogisticRegression
 from streamml.server.web.answers import to_stream
 from streamml.server.web.bodies import ARROW
 
-SECONDS = 1.5
+SECONDS = 1.0
 LEARNED_A_SECOND = 200
 BATCH_ROWS = 20_000
 SHAPES = {"numbers": "10 numbers", "mixed": "13 numbers and 26 strings"}
@@ -69,9 +69,10 @@ def show_latency(
 ) -> None:
     async def both() -> Any:
         port = server.port
-        return await asyncio.gather(paced(port, predict, rate, 5), paced(port, learn, LEARNED_A_SECOND, 5))
+        return await asyncio.gather(paced(port, predict, rate, 2), paced(port, learn, LEARNED_A_SECOND, 2))
 
-    median, p99 = np.percentile(uvloop.run(both())[0], [50, 99]) * 1e3
+    runs = [np.percentile(uvloop.run(both())[0], [50, 99]) for _ in range(3)]
+    median, p99 = np.median(runs, axis=0) * 1e3
     load = f"{job}: {rate:,.0f} predictions and {LEARNED_A_SECOND} /learn a second"
     show(load, f"median {median:.1f} ms, p99 {p99:.1f} ms", "", "", "p99 10 ms" + ", missed" * int(p99 >= 10))
 

@@ -1,8 +1,9 @@
 """The engine's loop, fed by the server's clock while other threads predict."""
 
 import contextlib
+import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from streamml.server.web.columnar import quickest_form
 from streamml.server.web.gate import TICKS_A_ROW, Entry
 from streamml.sources.decoding import batch_of
 
+T = TypeVar("T")
 RECENT_ROWS = 10_000
 _RUN_ROWS = 512  # of small requests that are learned as one batch
 _SLICE_EVENTS = 256  # for which a refitted model is held at a time
@@ -87,6 +89,15 @@ class LiveLoop(Loop):
     def served(self) -> Any:
         return next(iter(self.models.values()))
 
+    def for_saving(self) -> Self:
+        """The same state behind other locks, so that saving it keeps no prediction waiting.
+
+        Only the thread that learns may use it: nothing else changes the state.
+        """
+        view = _sharing_state(self)
+        view.models = {name: _sharing_state(model) for name, model in self.models.items()}
+        return view
+
     def learn(self, entries: Sequence[Entry]) -> None:
         """Carry out what the gate accepted. The result does not depend on how entries are grouped."""
         with self._lock:
@@ -149,3 +160,9 @@ class LiveLoop(Loop):
             pieces.append(super()._run(data, part))
             start += size
         return [concat_predictions(own) for own in zip(*pieces, strict=True)]
+
+
+def _sharing_state(original: T) -> T:
+    view = object.__new__(type(original))
+    vars(view).update(vars(original), _lock=threading.RLock())
+    return view

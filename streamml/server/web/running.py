@@ -41,8 +41,9 @@ def serve(
 ) -> None:
     """Serve until Ctrl-C, SIGTERM or `watcher.stop`. `announce` is given the URL once all is ready."""
     access = Access(host, token)
-    with _bound(host, port) as listener, store, watcher.catching_signals():
+    with _bound(host, port) as listener, store, watcher.catching_signals(), contextlib.ExitStack() as stack:
         _warm_up(store.loop, store.settings)
+        stack.enter_context(_short_pauses())
         service = Service(store, watcher, max_queue)
         config = uvicorn.Config(
             App(service, access, max_body),
@@ -58,8 +59,6 @@ def serve(
             timeout_keep_alive=75,  # longer than proxies keep theirs, or they would send into a closing one
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        gc.freeze()  # a full collection of all that is imported would pause requests for 100 ms
         listener.listen(config.backlog)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvloop.run(_run(_Server(config, watcher), service, listener))
@@ -90,6 +89,18 @@ async def _run(server: _Server, service: Service, listener: socket.socket) -> No
         await server.serve([listener])
         clock.cancel()
     await service.close()
+
+
+@contextlib.contextmanager
+def _short_pauses() -> Iterator[None]:
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # a full collection would otherwise walk all that is imported
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(before)
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -64,7 +64,7 @@ class Service:
     async def saved_model(self) -> bytes:
         """The bytes of a model file, with all that was accepted so far."""
         await self._tick()
-        return await self._learner.run(lambda: model_file.dumps(self._model))  # type: ignore[no-any-return]
+        return await self._learner.run(lambda: model_file.dumps(self.loop.for_saving().served))  # type: ignore[no-any-return]
 
     async def keep_time(self) -> None:
         """End waits and make checkpoints, also while no request comes."""

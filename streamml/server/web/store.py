@@ -94,7 +94,7 @@ class Store:
             if self._progress() != self._saved:
                 self.journal.commit(self.number)
                 self._archive()
-                state = {"loop": self.loop, "number": self.number, "clock": self.clock}
+                state = {"loop": self.loop.for_saving(), "number": self.number, "clock": self.clock}
                 self._checkpoints.save({"settings": self.settings, **state})
                 self._saved = self._progress()
                 self.journal.truncate(self.number)
