@@ -52,7 +52,7 @@ def tuned_river():
 
 def state_bytes(model):
     ids = model._ids.directory
-    return sum(part.nbytes for part in (model._table, model._seen, ids.keys, ids.counts, ids.index))
+    return sum(part.nbytes for part in (model._table, model._seen, ids.keys, ids.counts, ids.places))
 
 
 def tight_funk(batch):
@@ -76,7 +76,7 @@ def chart(path, streams):
             hashed_within(state_bytes(unhashed) / 4).m, color="grey", label="a quarter of its memory"
         )
         axes.set(title=name, xlabel="m", ylabel="test-then-train RMSE")
-    axes.legend()
+    figure.axes[0].legend()
     figure.savefig(path, dpi=90)
 
 

@@ -87,7 +87,7 @@ class WordModel(Stateful, river_base.Transformer):
     def learn_many(self, X: Any) -> None:
         """`learn_one` on each row of a frame, a matrix or a sequence. One bad row stops them all."""
         with self._lock:
-            kept = []
+            kept: list[Documents] = []
             for index, documents in enumerate(self._read(X)):
                 kept = [*kept, documents] if index < MAX_KEPT_BLOCKS else []
             for documents in kept or self._read(X):

@@ -23,7 +23,7 @@ class Directory(NamedTuple):
     keys: Array  # int64, by row
     counts: Array  # float64, by row: the weight seen since admission, and that plus the inherited rank
     cursor: Array  # int64
-    index: Array  # int32, open addressing: a row plus one, or 0 where free
+    places: Array  # int32, an index by open addressing: a row plus one, or 0 where free
     scatter: int
 
 
@@ -78,13 +78,13 @@ class Slots(Stateful):
 @helper
 def find(directory: Directory, key: int) -> int:
     """The key's row, or -1."""
-    return int(np.int64(directory.index[_place(directory, key)])) - 1
+    return int(np.int64(directory.places[_place(directory, key)])) - 1
 
 
 @helper
 def expect(directory: Directory, key: int) -> None:
     """Start loading what `find` will read first."""
-    prefetch(directory.index, _home(directory, key))
+    prefetch(directory.places, _home(directory, key))
 
 
 @helper
@@ -99,7 +99,7 @@ def admit(directory: Directory, key: int, weight: float) -> tuple[int, bool]:
         else:
             row = _evict(directory)
         directory.keys[row], directory.counts[row, COUNT] = key, 0.0
-        directory.index[_place(directory, key)] = row + 1
+        directory.places[_place(directory, key)] = row + 1
     directory.counts[row, COUNT] += weight
     directory.counts[row, RANK] += weight
     return int(row), is_new
@@ -108,12 +108,12 @@ def admit(directory: Directory, key: int, weight: float) -> tuple[int, bool]:
 @helper
 def _home(directory: Directory, key: int) -> int:
     product = np.multiply(np.uint64(np.int64(key)), np.uint64(directory.scatter))
-    return int(np.int64(((product >> np.uint64(32)) * np.uint64(len(directory.index))) >> np.uint64(32)))
+    return int(np.int64(((product >> np.uint64(32)) * np.uint64(len(directory.places))) >> np.uint64(32)))
 
 
 @helper
 def _place(directory: Directory, key: int) -> int:
-    index, place = directory.index, _home(directory, key)
+    index, place = directory.places, _home(directory, key)
     while index[np.uint64(place)] and directory.keys[np.uint64(index[np.uint64(place)] - 1)] != key:
         place = (place + 1) & (len(index) - 1)
     return place
@@ -121,7 +121,7 @@ def _place(directory: Directory, key: int) -> int:
 
 @helper
 def _evict(directory: Directory) -> int:
-    index, mask = directory.index, len(directory.index) - 1
+    index, mask = directory.places, len(directory.places) - 1
     victim = row = int(directory.cursor[HAND])
     directory.cursor[HAND] = (row + 1) % len(directory.keys)
     # Far apart, because frequent keys came early and lie together.
@@ -145,9 +145,9 @@ def _evict(directory: Directory) -> int:
 def _fill_index(directory: Directory) -> bool:
     for row in range(directory.cursor[USED]):
         place = _place(directory, directory.keys[row])
-        if directory.index[place]:
+        if directory.places[place]:
             return False
-        directory.index[place] = row + 1
+        directory.places[place] = row + 1
     return True
 
 

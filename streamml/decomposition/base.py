@@ -97,7 +97,7 @@ class DocumentModel(WordModel):
         """How much of what the model explains is due to each component. They add up to 1."""
         with self._lock:
             strengths = self._answering()._strengths()
-            return strengths / (strengths.sum() or 1.0)  # type: ignore[no-any-return]
+            return strengths / (strengths.sum() or 1.0)
 
     def top_words(self, n: int = 10) -> dict[int, list[str]]:
         """For each component in use, the `n` words that mark it most."""

@@ -45,7 +45,7 @@ class Counts(NamedTuple):
         products = roots @ roots.T
         products = products if isinstance(products, np.ndarray) else products.toarray()
         lengths = np.sqrt(products.diagonal()) + 1e-150
-        return products / lengths / lengths[:, None]  # type: ignore[no-any-return]
+        return products / lengths / lengths[:, None]
 
     def groups(self, n_groups: int) -> Array:
         """(documents, groups), with a 1 for each document's group under Ward's clustering."""

@@ -79,7 +79,7 @@ class HDP(TopicModel):
         super()._start(counts.take(np.arange(0, counts.num_rows, 2)))
 
     def _in_use(self) -> list[int]:
-        return np.flatnonzero(self._tables).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(self._tables).tolist()
 
     def _blend(self, counts: Counts) -> Array:
         from scipy.special import digamma

@@ -95,7 +95,7 @@ class LSA(DocumentModel):
 
     def _directions(self, words: Any) -> Array:
         lengths = self._singular_values()
-        return self._table[words, : self.n_components] / np.where(lengths > 0, lengths, np.inf)  # type: ignore[no-any-return]
+        return self._table[words, : self.n_components] / np.where(lengths > 0, lengths, np.inf)
 
     def _transform(self, counts: Counts) -> Array:
         return counts.sparse() @ self._directions(counts.words)  # type: ignore[no-any-return]

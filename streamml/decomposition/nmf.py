@@ -110,11 +110,11 @@ class NMF(DocumentModel):
         return weights[:, : self.n_components] * lengths
 
     def _strengths(self) -> Array:
-        return self._squares.diagonal()[: self.n_components] * self._gram_and_lengths()[1] ** 2
+        return self._squares.diagonal()[: self.n_components] * self._gram_and_lengths()[1] ** 2  # type: ignore[no-any-return]
 
     def _components(self) -> Array:
         lengths = self._gram_and_lengths()[1]
-        return self._table[: self._lexicon.used, : self.n_components] / np.where(lengths > 0, lengths, 1.0)  # type: ignore[no-any-return]
+        return self._table[: self._lexicon.used, : self.n_components] / np.where(lengths > 0, lengths, 1.0)
 
     def _restored(self) -> None:
         super()._restored()

@@ -96,7 +96,7 @@ class TopicModel(DocumentModel):
         return gamma / gamma.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
     def _strengths(self) -> Array:
-        return np.maximum(self._totals - self._head * self._lexicon.used, 0.0)  # type: ignore[no-any-return]
+        return np.maximum(self._totals - self._head * self._lexicon.used, 0.0)
 
     def _components(self) -> Array:
         return self._weights(np.arange(self._lexicon.used))[:, : self.n_components]

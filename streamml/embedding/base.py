@@ -85,7 +85,7 @@ class WordVectors(WordModel):
         added, taken = ([words] if isinstance(words, str) else list(words) for words in (positive, negative))
         with self._lock:
             asked = np.array([self._lexicon.row_of(word) for word in added + taken], np.int64)
-            signs = np.repeat(np.float32([1, -1]), [len(added), len(taken)])
+            signs = np.repeat(np.array([1, -1], np.float32), [len(added), len(taken)])
             direction = _unit(signs @ _unit(self._vectors_of(asked)))
             if not direction.any():
                 return []
@@ -120,7 +120,7 @@ class WordVectors(WordModel):
         return uses @ self._vectors_of(rows) / np.maximum(uses @ self._has_vector(rows), 1.0)[:, None]  # type: ignore[no-any-return]
 
     def _has_vector(self, rows: Array) -> Array:
-        return (rows >= 0) & (self._lexicon.counts[rows, COUNT] >= self.min_count)
+        return (rows >= 0) & (self._lexicon.counts[rows, COUNT] >= self.min_count)  # type: ignore[no-any-return]
 
     def _listed_rows(self) -> Array:
         rows = np.flatnonzero(self._has_vector(np.arange(self._lexicon.used)))
@@ -149,6 +149,7 @@ class WordVectors(WordModel):
 
     def _restored(self) -> None:
         sound = ((self._noise >= 0) & (self._noise < self.max_words)).all()
+        sound &= np.isfinite(self._extras).all() and (self._extras[:, kernel.SQUARES] >= 0).all()
         sound &= ((self._counters >= 0) & (self._counters < 1 << 62)).all()
         require(
             sound and np.isfinite(self._vectors[: 2 * self._lexicon.used]).all(),
@@ -159,4 +160,4 @@ class WordVectors(WordModel):
 
 def _unit(vectors: Array) -> Array:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / np.where(lengths > 0, lengths, 1)  # type: ignore[no-any-return]
+    return vectors / np.where(lengths > 0, lengths, 1)

@@ -135,7 +135,8 @@ def _skip_gram(plan: Plan, weights: Weights, centre: int, near: int, stream: int
         place = place + stride - (size if place + stride >= size else 0)
     for index in range(count):
         score = dot(weights.vectors, 2 * centre, weights.vectors, others[index])
-        errors[index] = _SIGMOID[int(min(max(-8.0, score), 8.0) * 64.0 + 512.5)] - (index == 0)
+        score = score if abs(score) < 8.0 else math.copysign(8.0, score)  # in the table even if it is NaN
+        errors[index] = _SIGMOID[int(score * 64.0 + 512.5)] - (index == 0)
     _step(plan, weights, 2 * centre, count, scratch)
 
 
@@ -163,7 +164,7 @@ def _step(plan: Plan, weights: Weights, centre: int, count: int, scratch: Scratc
 def _rate(plan: Plan, weights: Weights, vector: int, squares: float) -> float:
     """AdaGrad with one sum for the whole vector: a stream has no last epoch to plan a decay by."""
     total = weights.extras[vector, SQUARES] = weights.extras[vector, SQUARES] + np.float32(squares)
-    return plan.lr / np.sqrt(np.float32(1.0) + total * np.float32(SLOWING))
+    return plan.lr / np.sqrt(np.float32(1.0) + total * np.float32(SLOWING))  # type: ignore[no-any-return]
 
 
 @helper
@@ -186,12 +187,13 @@ def _glove(
 ) -> None:
     """A step each way on `share * (score - log count) ** 2`. The biases include the words' frequencies."""
     chance = lexicon.counts[first, COUNT] * lexicon.counts[second, COUNT] / weights.counters[TOKENS]
-    target, extras = math.log(count / chance), weights.extras
+    target, vectors, extras = math.log(count / chance), weights.vectors, weights.extras
     for centre, near in ((2 * first, 2 * second + 1), (2 * second, 2 * first + 1)):
-        score = (
-            dot(weights.vectors, centre, weights.vectors, near) + extras[centre, BIAS] + extras[near, BIAS]
-        )
-        error = share * min(max(score - target, -MAX_ERROR), MAX_ERROR)
+        score = dot(vectors, centre, vectors, near) + extras[centre, BIAS] + extras[near, BIAS]
+        # A unit of error moves the score this far. Never stepping past the target keeps any rate stable.
+        reach = _rate(plan, weights, centre, 0.0) * (1.0 + dot(vectors, near, vectors, near))
+        reach += _rate(plan, weights, near, 0.0) * (1.0 + dot(vectors, centre, vectors, centre))
+        error = min(max(score - target, -MAX_ERROR), MAX_ERROR) * min(share, 1.0 / reach)
         scratch.others[0], scratch.errors[0] = near, error
         _step(plan, weights, centre, 1, scratch)
         for vector in (centre, near):

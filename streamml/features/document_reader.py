@@ -62,7 +62,9 @@ class DocumentReader:
 
     def many(self, X: Any) -> list[Block]:
         if hasattr(X, "tocsr") and X.ndim == 2:
-            return _cut(X.tocsr(), X.shape[0], self._matrix_reader(range(X.shape[1])))
+            X = X.tocsr()
+            filled = np.flatnonzero(np.bincount(X.indices))  # hashed text has millions of empty columns
+            return _cut(X[:, filled], X.shape[0], self._matrix_reader(filled.tolist()))
         if isinstance(X, pa.Array | pa.ChunkedArray):
             X = X.to_pylist()
         elif frame_library(X) and len(X.shape) == 1:

@@ -124,7 +124,7 @@ class ALS(Recommender):
         while start < len(keys):
             room = self._room()
             end = learned[taken + room - 1] + 1 if taken + room <= len(learned) else len(keys)
-            piece = Events(*(part[start:end] for part in events[:4]))
+            piece = Events._make([*(part[start:end] for part in events[:4]), ()])
             answers[start:end] = super()._run_keys(keys[start:end], piece)
             self._remember(ratings[taken : taken + room])
             start, taken = end, taken + room

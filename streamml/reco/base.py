@@ -144,7 +144,7 @@ class Recommender(Model, Ranker):
     def _run_keys(self, keys: Array, events: Events) -> Array:
         answers = np.zeros((len(keys), 1))
         typed = ((keys, np.int64), (events.actions, np.uint8), (events.y, np.float64), (events.w, np.float64))
-        self._bound().call(*(np.require(array, dtype, "CW") for array, dtype in typed), answers)
+        self._bound().call(*(np.require(array, dtype, ["C", "W"]) for array, dtype in typed), answers)
         return answers
 
     def _run_pair(self, keys: tuple[int, int], action: int, y: float, w: float) -> float:
