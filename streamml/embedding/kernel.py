@@ -135,8 +135,10 @@ def _skip_gram(plan: Plan, weights: Weights, centre: int, near: int, stream: int
         place = place + stride - (size if place + stride >= size else 0)
     for index in range(count):
         score = dot(weights.vectors, 2 * centre, weights.vectors, others[index])
-        score = score if abs(score) < 8.0 else math.copysign(8.0, score)  # in the table even if it is NaN
-        errors[index] = _SIGMOID[int(score * 64.0 + 512.5)] - (index == 0)
+        if abs(score) < 8.0:
+            errors[index] = _SIGMOID[int(score * 64.0 + 512.5)] - (index == 0)
+        else:  # such long vectors take shorter steps, or a high rate would make them grow without end
+            errors[index] = ((score > 0) - (index == 0)) * 8.0 / abs(score)
     _step(plan, weights, 2 * centre, count, scratch)
 
 

@@ -75,7 +75,8 @@ def test_unknown_words_get_zeros_and_empty_or_bad_documents_change_nothing(cls):
 
 @both
 def test_the_highest_rate_stays_finite(cls):
-    model = learned(cls, [*TEXTS[:300], "same " * 500], lr=1, min_count=1)
+    words = np.random.default_rng(1).zipf(1.1, (300, 100)).astype(str).tolist()
+    model = learned(cls, [*words, "same " * 500], lr=1, min_count=1, dimensions=100, max_words=3000)
     assert np.isfinite(model._vectors).all()
 
 
