@@ -28,15 +28,15 @@ class RandomSampler(Sampler):
         pairs = zip(self.models, weights, strict=True)
         return np.array([model.run(data, asked._replace(w=w))[:, 0] for model, w in pairs])
 
-    def _chances_one(self, data: Data, event: Events) -> Sequence[float]:
-        if event.actions[0] == PREDICT:
+    def _chances_one(self, data: Data, event: Events, action: int, y: float) -> Sequence[float]:
+        if action == PREDICT:
             return [model._run_one(data, PREDICT, 0.0, 0.0, ())[0] for model in self.models]
         if self._draw_one is None:
             weights = np.empty((len(self.models), 1))
             arguments = (self._over, self._odds, self.seed, self._seen, *event[1:4], weights)
             self._draw_one = weights[:, 0], functools.partial(bind(_draw, *arguments), *arguments)
         self._draw_one[1]()
-        y, pairs = event.y.item(), zip(self.models, self._draw_one[0].tolist(), strict=True)
+        pairs = zip(self.models, self._draw_one[0].tolist(), strict=True)
         return [model._run_one(data, PREDICT_THEN_LEARN if w else PREDICT, y, w, ())[0] for model, w in pairs]
 
     def _restored(self) -> None:

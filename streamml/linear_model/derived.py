@@ -69,17 +69,17 @@ class Deriving(Rescored):
             chances[0, span] = self._inner.run(rows, inner)[inner.actions & PREDICT > 0, 0]
         return chances
 
-    def _chances_one(self, data: Data, event: Events) -> Sequence[float]:
+    def _chances_one(self, data: Data, event: Events, action: int, y: float) -> Sequence[float]:
         length = int(data.starts[1])
-        if length > self._store.width and event.actions[0] & LEARN:
+        if length > self._store.width and action & LEARN:
             self._make_room(length)
         if self._single is None or self._single[0] < length:
             self._single = (2 * length, *self._prepared(2 * length, 1))
-        _, (rows, actions, y, w), derive = self._single
+        _, (rows, actions, labels, w), derive = self._single
         count, run_one = derive(data, *event[:4]), self._inner._run_one
-        chance = run_one(rows, actions[0], y[0], w[0], ())[0]
+        chance = run_one(rows, actions.item(0), y, w.item(0), ())[0]
         for at in range(1, count):
-            run_one(Rows(rows.starts[at:], *rows[1:]), LEARN, y[at], w[at], ())
+            run_one(Rows(rows.starts[at:], *rows[1:]), LEARN, labels.item(at), w.item(at), ())
         return (chance,)
 
     def _make_room(self, length: int) -> None:

@@ -24,14 +24,16 @@ class Rescored(BinaryClassifier):
         BinaryClassifier.__init__(self, features, positive)
         self._calibration = new_calibration()
         self._event = Events.each_row(LEARN, np.zeros(1))
-        self._calibrate_one: tuple[Array, Callable[[], None]] | None = None
+        views: list[Any] = [part.data for part in self._event[1:4]]  # quicker to write to than arrays
+        self._action, self._y, self._w = views
+        self._calibrate_one: tuple[Any, Callable[[], None]] | None = None
 
     @abc.abstractmethod
     def _chances(self, data: Data, events: Events) -> Array:
         """Carry out the events. Returns a row for each inner model: its answer just before each event."""
 
     @abc.abstractmethod
-    def _chances_one(self, data: Data, event: Events) -> Sequence[float]:
+    def _chances_one(self, data: Data, event: Events, action: int, y: float) -> Sequence[float]:
         """`_chances` for one event about row 0, whose arrays are the same at every call."""
 
     def run(self, data: Data, events: Events) -> Array:
@@ -49,22 +51,24 @@ class Rescored(BinaryClassifier):
     def _run_one(
         self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
     ) -> Sequence[float]:
+        self._action[0], self._y[0], self._w[0] = action, y, w
         event = self._event
-        event.actions[0], event.y[0], event.w[0] = action, y, w
-        chances = self._chances_one(data, event)
+        chances = self._chances_one(data, event, action, y)
         if action == PREDICT:
             score = 0.0
             for chance in chances:
                 score += logit(chance)
-            return (calibrated(self._calibration.tolist(), score / len(chances)),)
+            return (calibrated(self._calibration.data, score / len(chances)),)
         if self._calibrate_one is None:
             arguments = (self._calibration, np.empty((len(chances), 1)), *event[1:4], np.empty((1, 1)))
             self._calibrate_one = (
-                arguments[1][:, 0],
+                arguments[1].reshape(-1).data,
                 functools.partial(bind(calibrate, *arguments), *arguments),
             )
-        self._calibrate_one[0][:] = chances
-        self._calibrate_one[1]()
+        buffer, call = self._calibrate_one
+        for model, chance in enumerate(chances):
+            buffer[model] = chance
+        call()
         return ()
 
     def _restored(self) -> None:

@@ -31,6 +31,10 @@ class TableModel(Model):
         self._dense, self._names = DenseColumns(MAX_COLUMNS), CategoryNames()
         self._category_places: tuple[int, list[tuple[int, str]]] = (0, [])
 
+    @property
+    def encoding(self) -> Hashable:
+        return super().encoding, type(self)._data
+
     def admit(self, encoded: Encoded, rows: Array | None = None) -> None:
         with self._lock:
             super().admit(encoded, rows)

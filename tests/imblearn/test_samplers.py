@@ -9,8 +9,7 @@ from sklearn.metrics import roc_auc_score
 from streamml import Features, InputError, imblearn, optim, snapshot
 from streamml.base.protocol import LEARN
 from streamml.core import model_file
-from streamml.linear_model import LogisticRegression
-from streamml.linear_model.rank_svm import RankSVM
+from streamml.linear_model import LogisticRegression, RankSVM
 from tests.snapshot.streams import log_losses, positive_chances, prequential
 
 

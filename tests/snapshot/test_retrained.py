@@ -224,9 +224,8 @@ def test_late_labels_and_columns_that_come_and_go_replay_like_a_plain_loop(tmp_p
         pq.write_table(pa.Table.from_pylist(piece), tmp_path / f"part{at:03}.parquet")
     replayed = snapshot.LeafLogisticRegression(4, features=Features(12))
     by_hand, expected = replayed.clone(), []
-    streamml.replay(
-        str(tmp_path / "part*"), replayed, label="y", delay=100, predictions=tmp_path / "p.parquet"
-    )
+    models = [snapshot.DecisionTreeClassifier(features=Features(12)), replayed]  # they encode differently
+    streamml.replay(str(tmp_path / "part*"), models, label="y", delay=100, predictions=tmp_path / "p.parquet")
     for at, x in enumerate(rows):
         if at >= 100:
             by_hand.learn_one(rows[at - 100], y[at - 100])

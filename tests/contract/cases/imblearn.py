@@ -1,6 +1,5 @@
 from streamml import Features, imblearn
-from streamml.linear_model import LogisticRegression
-from streamml.linear_model.rank_svm import RankSVM
+from streamml.linear_model import LogisticRegression, RankSVM
 from tests.contract.case import Case
 
 SMALL = Features(bits=12)
