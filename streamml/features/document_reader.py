@@ -13,7 +13,7 @@ from streamml.core.names import find_column
 from streamml.core.slots import Slots
 from streamml.features import arrow_columns
 from streamml.features.batches import Matrix, as_dicts, blocks, frame_library
-from streamml.features.columns import Columns, refuse_twins
+from streamml.features.columns import MAX_DEPTH, Columns, refuse_twins
 from streamml.features.documents import MAX_COUNT, Documents, concat_documents, from_counts, from_words
 from streamml.features.hashing import text_key
 from streamml.features.settings import Features
@@ -94,16 +94,33 @@ class DocumentReader:
         return lambda block: self._from_matrix(words, block[:, places])
 
     def _from_dict(self, x: dict[Any, Any]) -> Documents:
+        x = self._flattened(x)
         present, counting, values = {}, False, list(x.values())
         for name, place in zip(*self._used(list(x)), strict=True):
             value = values[place] if values[place].__class__ in (int, float) else plain_value(values[place])
             if value is not None and value == value:
                 present[name] = value
-                counting = counting or not (self._text or isinstance(value, str | bytes | list | tuple))
+                counting = counting or not isinstance(value, str | bytes | list | tuple)
+        if self._text:  # as everywhere, the items of a list in a text column are split too
+            lists = (value if isinstance(value, list | tuple) else [value] for value in present.values())
+            return self._from_parts([plain_value(item) for items in lists for item in items])
         if not counting:
             return self._from_parts(list(present.values()))
         counts = [_to_count(value, name) for name, value in present.items()]
         return self._from_matrix(Strings.from_texts(list(present)), np.array([counts]))
+
+    def _flattened(self, x: dict[Any, Any]) -> dict[Any, Any]:
+        """With dotted names in place of nested dicts."""
+        for _ in range(MAX_DEPTH):
+            if dict not in map(type, x.values()):
+                return x
+            nested, x = x, {}
+            for name, value in nested.items():
+                if value.__class__ is not dict:
+                    x[name] = value
+                elif self._columns[name].role != "ignore":
+                    x |= {f"{name}.{inner}": item for inner, item in value.items()}
+        raise InputError(f"the row is nested over {MAX_DEPTH} deep; flatten it")
 
     def _from_rows(self, rows: Sequence[Any]) -> Documents:
         if all(isinstance(x, str) for x in rows):

@@ -42,6 +42,12 @@ def test_every_form_of_text_gives_one_state():
     assert {dumps(learned(form)) for form in forms} == {dumps(learned(TEXTS))}
 
 
+def test_named_text_columns_may_be_nested_or_lists():
+    rows = [{"id": 7, "post": {"parts": text.upper().split(" ", 1), "by": "ann"}} for text in TEXTS]
+    model = learned(rows, features=Features(text="post.parts"))
+    np.testing.assert_array_equal(model.components, learned(TEXTS).components)
+
+
 def test_every_form_of_counts_gives_one_state():
     counts = np.random.default_rng(0).poisson(0.7, (130, 12))
     dicts = [{column: count for column, count in enumerate(row) if count} for row in counts.tolist()]
