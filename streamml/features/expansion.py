@@ -8,7 +8,7 @@ import numpy as np
 from streamml.core.arrays import Array
 from streamml.core.jit import helper
 from streamml.features import scaling
-from streamml.features.hashing import LOW_32, mix, number_key, sign
+from streamml.features.hashing import LOW_32, mix, number_key
 from streamml.features.rows import CATEGORY, NUMBER, TASK, WORD, Rows
 
 INPUTS_PER_ENTRY = 6  # a number's value, range and code, each globally and for the task
@@ -26,11 +26,12 @@ class Inputs(NamedTuple):
 
     keys: Array  # uint32
     values: Array  # signed
+    spare: Array  # a number for each input, for the learner to use
 
 
 def empty_inputs(n_entries: int, real: Any) -> Inputs:
     size = INPUTS_PER_ENTRY * n_entries + 1
-    return Inputs(np.empty(size, np.uint32), np.empty(size, real))
+    return Inputs(np.empty(size, np.uint32), np.empty(size, real), np.empty(size, real))
 
 
 @helper
@@ -60,12 +61,15 @@ def expand(
             task = key
         _put(inputs, used, key, value)
         used += 1
-    if task < 0:
-        return used, news
-    for index in range(start, used):
-        key = int(np.int64(inputs.keys[np.uint64(index)]))
-        _put(inputs, index + used - start, mix(key, task), inputs.values[np.uint64(index)] * sign(key))
-    return 2 * used - start, news
+    if task >= 0:
+        for index in range(start, used):
+            key = int(np.int64(inputs.keys[np.uint64(index)]))
+            _put(inputs, index + used - start, mix(key, task), inputs.values[np.uint64(index)])
+        used += used - start
+    for index in range(start, used):  # in a loop of their own, many signs are applied at once
+        at = np.uint64(index)
+        inputs.values[at] = -inputs.values[at] if inputs.keys[at] >= np.uint32(1 << 31) else inputs.values[at]
+    return used, news
 
 
 @helper
@@ -132,4 +136,4 @@ def _count_words(rows: Rows, first: int, end: int) -> int:
 @helper
 def _put(inputs: Inputs, used: int, key: int, value: float) -> None:
     at = np.uint64(used)
-    inputs.keys[at], inputs.values[at] = key, value * sign(key)
+    inputs.keys[at], inputs.values[at] = key, value

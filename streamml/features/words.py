@@ -10,7 +10,7 @@ import unicodedata
 import numpy as np
 
 from streamml.core.arrays import Array, read_only
-from streamml.core.jit import helper, kernel
+from streamml.core.jit import helper, kernel, lean_kernel
 from streamml.features.strings import Strings, distinct_keys, hash_strings
 
 _SEPARATOR, _LETTER, _UNSPACED, _SYMBOL = range(4)
@@ -53,6 +53,14 @@ def _split(data: Array, offsets: Array, characters: Array) -> tuple[Array, Array
     # A character is written at most three times, and lower case is at most half as long again.
     letters, ends = np.empty(3 * size + 4, np.uint8), np.empty(size + 2, np.int64)
     starts = np.empty(len(offsets), np.int64)
+    n_words = _write_words(data, offsets, characters, letters, ends, starts)
+    return letters[: ends[n_words]], ends[: n_words + 1], starts
+
+
+@lean_kernel
+def _write_words(
+    data: Array, offsets: Array, characters: Array, letters: Array, ends: Array, starts: Array
+) -> int:
     ends[0] = n_words = written = 0
     for row in range(len(offsets) - 1):
         starts[row] = n_words
@@ -74,7 +82,7 @@ def _split(data: Array, offsets: Array, characters: Array) -> tuple[Array, Array
                 written = ends[n_words] = _append(letters, written, code)
             neighbour = code if kind == _UNSPACED else 0
     starts[-1] = n_words
-    return letters[:written], ends[: n_words + 1], starts
+    return n_words
 
 
 @kernel

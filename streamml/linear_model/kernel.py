@@ -4,17 +4,18 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from streamml.base.protocol import LEARN, PREDICT
 from streamml.core.arrays import Array
-from streamml.core.jit import helper, lean_kernel, prefetch
+from streamml.core.jit import OPTIONS, helper, lean_kernel, prefetch
 from streamml.core.softmax import softmax
 from streamml.features import scaling
 from streamml.features.expansion import Inputs, expand, is_sampled, observe_numbers
 from streamml.features.rows import Rows
 from streamml.linear_model.gain import gain_of, learn_gain
 from streamml.optim.losses import LossRule, sigmoid, slope
-from streamml.optim.rules import looks_ahead, pace, peek, step
+from streamml.optim.rules import AdaGradRule, adagrad_change, adagrad_squares, looks_ahead, pace, peek, step
 from streamml.optim.schedulers import Schedule, rate_at
 
 BINARY, MULTICLASS, REGRESSION = range(3)
@@ -229,9 +230,7 @@ def _step_all(
     table, t = weights.table, weights.counters[STEPS]
     real, last = table.dtype.type, table.shape[1] - 1
     if plan.l1 == 0 and plan.l2 == 0 and not plan.average:
-        for index in range(span[0], span[1]):
-            gradient = real(error) * inputs.values[np.uint64(index)]
-            step(rule, table, _slot(plan, inputs, index, output), gradient, real(rate))
+        _step_each(rule, plan, table, inputs, span, output, real(error), real(rate))
     else:
         for index in range(span[0], span[1]):
             slot = _slot(plan, inputs, index, output)
@@ -250,6 +249,47 @@ def _step_all(
         step(rule, table, slot, real(error), real(rate))
     if plan.average:
         table[slot, last] += t * (table[slot, 0] - before)
+
+
+def _step_each(
+    rule: Any,
+    plan: Plan,
+    table: Array,
+    inputs: Inputs,
+    span: tuple[int, int],
+    output: int,
+    error: float,
+    rate: float,
+) -> None:
+    for index in range(span[0], span[1]):
+        step(rule, table, _slot(plan, inputs, index, output), error * inputs.values[np.uint64(index)], rate)
+
+
+def _step_each_in_stages(
+    rule: Any,
+    plan: Plan,
+    table: Array,
+    inputs: Inputs,
+    span: tuple[int, int],
+    output: int,
+    error: float,
+    rate: float,
+) -> None:
+    """The same for AdaGrad, whose roots and divisions are much faster in a loop of their own."""
+    values, spare = inputs.values, inputs.spare
+    for index in range(span[0], span[1]):
+        at = np.uint64(index)
+        spare[at] = adagrad_squares(rule, table, _slot(plan, inputs, index, output), error * values[at])
+    for index in range(span[0], span[1]):
+        at = np.uint64(index)
+        spare[at] = adagrad_change(rule, spare[at], error * values[at], rate)
+    for index in range(span[0], span[1]):
+        table[_slot(plan, inputs, index, output), 0] -= spare[np.uint64(index)]
+
+
+@overload(_step_each, strict=False, jit_options={"forceinline": True, **OPTIONS})
+def _choose_steps(rule, *_arguments):  # type: ignore[no-untyped-def]
+    return _step_each_in_stages if rule.instance_class is AdaGradRule else _step_each
 
 
 @helper

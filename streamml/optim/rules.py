@@ -27,8 +27,18 @@ class AdaGradRule(NamedTuple):
     kept: float
 
     def step(self, table: Array, slot: Any, gradient: float, rate: float) -> None:
-        squares = table[slot, 1] = self.kept * table[slot, 1] + gradient * gradient
-        table[slot, 0] -= rate * gradient / np.sqrt(squares + self.eps)
+        table[slot, 0] -= adagrad_change(self, adagrad_squares(self, table, slot, gradient), gradient, rate)
+
+
+@helper
+def adagrad_squares(rule: AdaGradRule, table: Array, slot: Any, gradient: float) -> Any:
+    squares = table[slot, 1] = rule.kept * table[slot, 1] + gradient * gradient
+    return squares
+
+
+@helper
+def adagrad_change(rule: AdaGradRule, squares: float, gradient: float, rate: float) -> Any:
+    return rate * gradient / np.sqrt(squares + rule.eps)
 
 
 class MomentumRule(NamedTuple):
