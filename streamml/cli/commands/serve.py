@@ -43,7 +43,7 @@ def _megabytes(_context: Any, _parameter: Any, value: float | None) -> int | Non
     "--max-queue",
     metavar="N",
     type=click.IntRange(1),
-    help="The most requests that may wait to be learned (default 10,000).",
+    help="The most requests that may wait to be learned (default 100,000).",
 )
 @click.option("--keep-events", is_flag=True, help="Keep every accepted request, for --export.")
 @click.option(

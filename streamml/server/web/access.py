@@ -44,10 +44,8 @@ class Access:
             # A page whose own name was rebound to this address still sends that name.
             if not _names_loopback(headers.get(b"host", b"")):
                 raise Refusal(403, "without a token, the Host must be localhost or a loopback address")
-            # Browsers send Origin with every POST, and this server's own pages send no POST.
-            embedded = headers.get(b"sec-fetch-dest", b"document") != b"document"
-            if b"origin" in headers or (embedded and b"sec-fetch-site" in headers):
-                raise Refusal(403, "web pages may not call this server")
+            if (b"origin" in headers or b"sec-fetch-site" in headers) and _from_other_page(method, headers):
+                raise Refusal(403, "other web pages may not call this server")
         elif path != "/health" and not hmac.compare_digest(_offered(method, headers), self._token):
             scheme = b'Basic realm="streamml"' if method != "POST" and path in ("/", "/docs") else b"Bearer"
             raise Refusal(401, "send the header Authorization: Bearer TOKEN", (b"www-authenticate", scheme))
@@ -57,6 +55,14 @@ class Access:
 def _names_loopback(host: bytes) -> bool:
     parts = _HOST.fullmatch(host)
     return parts is not None and is_loopback((parts[1] or parts[2]).decode())
+
+
+def _from_other_page(method: str, headers: Mapping[bytes, bytes]) -> bool:
+    """Following a link to the report is not a call."""
+    own = b"http://" + headers[b"host"]
+    link = method == "GET" and headers.get(b"sec-fetch-dest") == b"document"
+    foreign = headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
+    return headers.get(b"origin", own) != own or (foreign and not link)
 
 
 def _offered(method: str, headers: Mapping[bytes, bytes]) -> bytes:

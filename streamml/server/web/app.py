@@ -32,6 +32,7 @@ class App:
         self._service, self._access, self._max_body = service, access, max_body
         self._monitor = monitoring.Monitor(service)
         self._held_bytes = 0
+        self._receiving: dict[asyncio.Task[Any], float] = {}
         self._page, self._page_until, self._drawing = b"", 0.0, asyncio.Lock()
         self._pages: dict[str, tuple[str, Callable[[], Awaitable[bytes]]]] = {
             "/": (_HTML, self._report),
@@ -72,32 +73,41 @@ class App:
             raise Refusal(415, f"send Content-Type: {JSON} or {ARROW}, and no Content-Encoding")
         self._check_size(int(headers.get(b"content-length", 0)))
         wants_json = is_arrow and headers.get(b"accept", b"").startswith(JSON.encode())
-        message = await receive()
-        if not message.get("more_body", True):
-            self._check_size(len(message["body"]))
-            return await self._service.post(action, message["body"], is_arrow, wants_json)
-        pieces, size = [], 0
+        pieces, size, more = [], 0, True
+        # A timer for each request would cost a tenth of its time, so `end_stalled` watches them all.
+        task = asyncio.current_task()
+        assert task is not None
+        self._receiving[task] = time.monotonic()
         try:
-            async with asyncio.timeout(BODY_SECONDS):
-                while True:
-                    if message["type"] != "http.request":
-                        raise Refusal(400, "the connection closed before the body had come")
-                    pieces.append(message["body"])
-                    size += len(pieces[-1])
-                    self._held_bytes += len(pieces[-1])
-                    self._check_size(size)
-                    if self._held_bytes > _BODIES_AT_ONCE * max(self._max_body, MAX_BODY):
-                        raise Refusal(429, "too many large requests are under way; retry soon", RETRY_SOON)
-                    if not message["more_body"]:
-                        break
-                    message = await receive()
+            while more:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise Refusal(400, "the connection closed before the body had come")
+                pieces.append(piece := message["body"])
+                size, more = size + len(piece), message["more_body"]
+                self._held_bytes += len(piece)
+                self._check_size(size)
+                if more and self._held_bytes > _BODIES_AT_ONCE * max(self._max_body, MAX_BODY):
+                    raise Refusal(429, "too many large requests are under way; retry soon", RETRY_SOON)
+            del self._receiving[task]
             content = b"".join(pieces)
             pieces.clear()
             return await self._service.post(action, content, is_arrow, wants_json)
-        except TimeoutError:
+        except asyncio.CancelledError:
+            if task not in self._receiving:
+                raise
             raise Refusal(408, f"the body did not come within {BODY_SECONDS} seconds") from None
         finally:
+            self._receiving.pop(task, None)
             self._held_bytes -= size
+
+    async def end_stalled(self) -> None:
+        """Give up on the requests whose body is overdue, for as long as this runs."""
+        while True:
+            await asyncio.sleep(0.5)
+            for task, since in self._receiving.items():
+                if time.monotonic() - since > BODY_SECONDS:
+                    task.cancel()
 
     def _check_size(self, size: int) -> None:
         if size > self._max_body:

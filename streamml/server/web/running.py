@@ -45,8 +45,9 @@ def serve(
         _warm_up(store.loop, store.settings)
         stack.enter_context(_short_pauses())
         service = Service(store, watcher, max_queue)
+        app = App(service, access, max_body)
         config = uvicorn.Config(
-            App(service, access, max_body),
+            app,
             http="httptools",
             ws="none",
             lifespan="off",
@@ -61,7 +62,7 @@ def serve(
         )
         listener.listen(config.backlog)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        uvloop.run(_run(_Server(config, watcher), service, listener))
+        uvloop.run(_run(_Server(config, watcher), app, service, listener))
         if service.failure:
             raise service.failure
         if save:
@@ -83,11 +84,12 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter) or self._watcher.stopped_by is not None
 
 
-async def _run(server: _Server, service: Service, listener: socket.socket) -> None:
+async def _run(server: _Server, app: App, service: Service, listener: socket.socket) -> None:
     async with asyncio.TaskGroup() as tasks:
-        clock = tasks.create_task(service.keep_time())
+        chores = [tasks.create_task(service.keep_time()), tasks.create_task(app.end_stalled())]
         await server.serve([listener])
-        clock.cancel()
+        for chore in chores:
+            chore.cancel()
     await service.close()
 
 

@@ -1,6 +1,7 @@
 """What each request does, in which order, and on which thread. All of it runs on the event loop."""
 
 import asyncio
+import contextlib
 import time
 from collections import deque
 from collections.abc import Callable
@@ -17,8 +18,9 @@ from streamml.server.web.refusal import RETRY_SOON, Refusal
 from streamml.server.web.rounds import Rounds
 from streamml.server.web.store import Store, to_record
 
-MAX_QUEUE = 10_000
+MAX_QUEUE = 100_000
 MAX_QUEUED_BYTES = 256 << 20
+MAX_PROBABILITIES = 1 << 25  # rows times classes, in one request
 _SMALL_BODY = 16 << 10  # is handled on the event loop, as a thread would cost more than the work
 _GATHER_SECONDS = 0.05  # nobody waits for an event to be filed, so these are filed many at a time
 _TICK_SECONDS = 0.25
@@ -53,6 +55,8 @@ class Service:
             body = await asyncio.to_thread(self.store.gate.split, action, batch)
         else:
             body = await asyncio.to_thread(read_json, action, content)
+        if body.n_rows * len(self.loop.reader.classes) > MAX_PROBABILITIES:
+            raise Refusal(413, "these are too many rows for a model with so many classes; send fewer")
         answer = JSON, dumps({"accepted": body.n_rows})
         if action == "predict":
             answer = await _call(small, lambda: self._predict(body, is_arrow, wants_json))
@@ -73,6 +77,10 @@ class Service:
             await self._tick()
             if self.store.checkpoint_due:
                 await self._learner.run(self._checkpoint)
+            if "journal" in self.warnings:
+                with contextlib.suppress(OSError):
+                    await asyncio.shield(self._disk.add(None))
+                    self._note("journal", None)
             self._note("pending", next(urgent_warnings(self.loop), None))
 
     async def close(self) -> None:
