@@ -12,12 +12,10 @@ from streamml.core.arrow import texts_to_arrow, to_arrow
 from streamml.core.errors import BadRowsError, InputError
 from streamml.engine.pending import concat_predictions
 from streamml.server.web.bodies import Body
+from streamml.server.web.live_loop import is_refitted
 
-_BLOCK_ROWS = 1024  # dict rows for which the model is held at a time
-_ROW_BLOCK = {
-    False: 8192,
-    True: 512,
-}  # Arrow rows likewise, by whether the model is of the slower, refitted kind
+# The rows for which the model is held at a time: a few milliseconds' worth.
+_DICT_ROWS, _ARROW_ROWS, _REFITTED_ROWS = 1024, 8192, 512
 
 
 def dumps(value: Any) -> bytes:
@@ -26,10 +24,10 @@ def dumps(value: Any) -> bytes:
 
 def answer_dicts(model: Any, body: Body) -> list[dict[str, Any]]:
     answers, reasons = [], {}
-    for start in range(0, body.n_rows, _BLOCK_ROWS):
+    for start in range(0, body.n_rows, _DICT_ROWS):
         with model._lock:
             target, classes = model.target, model.classes
-            for row, x in enumerate(body.x[start : start + _BLOCK_ROWS], start):
+            for row, x in enumerate(body.x[start : start + _DICT_ROWS], start):
                 try:
                     answers.append(_answer(target, classes, model._predict_one(x)))
                 except InputError as error:
@@ -43,7 +41,8 @@ def answer_dicts(model: Any, body: Body) -> list[dict[str, Any]]:
 
 def answer_batch(model: Any, body: Body) -> pa.RecordBatch:
     """The columns are the keys of `answer_dicts`. Classes are given as text."""
-    pieces, reasons, size = [np.zeros((0, 0))], {}, _ROW_BLOCK[hasattr(type(model), "wait_for_fit")]
+    pieces, reasons = [np.zeros((0, 1))], dict[int, str]()
+    size = _REFITTED_ROWS if is_refitted(model) else _ARROW_ROWS
     for start in range(0, body.n_rows, size):
         block = body.x.slice(start, size)
         try:
@@ -52,7 +51,7 @@ def answer_batch(model: Any, body: Body) -> pa.RecordBatch:
             reasons |= {start + row: reason for row, reason in error.reasons.items()}
     if reasons:
         raise BadRowsError(reasons)
-    values = concat_predictions([*pieces, np.zeros((0, 1))])
+    values = concat_predictions(pieces)
     columns = {} if body.id is None else {"id": body.id}
     if model.target == "binary":
         columns |= {"prediction": to_arrow(values[:, 0] > 0.5), "probability": to_arrow(values[:, 0])}

@@ -31,7 +31,7 @@ def export(state: Path, folder: Path) -> Path:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     gate, events, labels = Gate(loop, settings), _Files(folder / "events"), _Files(folder / "labels")
     for records in _kept_records(state):
-        for run in runs(list(from_records(records, gate))):
+        for run in runs(from_records(records, gate)):
             for entry in run:
                 loop.reader.remember(entry.label_note)
             x, keys, times, w, (label_keys, label_times, y) = as_streams(run)

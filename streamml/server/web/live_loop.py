@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -67,7 +67,7 @@ def as_streams(entries: Sequence[Entry]) -> Timed:
     return Timed(x, keys[events], times[events], w[events], labels)
 
 
-def runs(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+def runs(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     """Entries that `as_streams` can take together. No request is split."""
     run, n_rows = list[Entry](), 0
     for entry in entries:
@@ -80,6 +80,11 @@ def runs(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
             n_rows += _RUN_ROWS if alone else entry.n_rows
     if run:
         yield run
+
+
+def is_refitted(model: object) -> bool:
+    """Whether it is fitted afresh now and then, on a thread of its own."""
+    return hasattr(type(model), "wait_for_fit")
 
 
 class LiveLoop(Loop):
@@ -143,7 +148,7 @@ class LiveLoop(Loop):
 
     @property
     def _refitted(self) -> list[Any]:
-        return [model for model in self.models.values() if hasattr(type(model), "wait_for_fit")]
+        return [model for model in self.models.values() if is_refitted(model)]
 
     def _run(self, data: list[Data], events: Events) -> list[Array]:
         """Wait for a fit that is due between calls, and not inside one, which would hold the model's lock."""

@@ -17,7 +17,7 @@ from streamml.engine.checkpoint import Checkpoints
 from streamml.server.web import setup
 from streamml.server.web.bodies import ACTIONS, read_arrow, read_json
 from streamml.server.web.gate import Entry, Gate
-from streamml.server.web.live_loop import LiveLoop
+from streamml.server.web.live_loop import LiveLoop, runs
 
 JOURNAL, ARCHIVE, START = "journal", "events", "start.sml"
 _SECONDS = 60.0
@@ -67,7 +67,7 @@ class Store:
             self._saved = self._progress()
             self.journal = stack.enter_context(journal.Journal(self.folder / JOURNAL))
             self.gate = Gate(self.loop, self.settings)
-            if entries := list(from_records(self.journal.recover(self.number), self.gate)):
+            for entries in runs(from_records(self.journal.recover(self.number), self.gate)):
                 self.learn(entries)
             self.checkpoint()
             self._stack = stack.pop_all()
