@@ -78,7 +78,7 @@ def subtract(scratch: Scratch, middle: int, slots: Rows, slot: int, scale: bool,
 
     A key that both have keeps one entry, and the other becomes 0.
     """
-    (keys, values), places = scratch.inputs, scratch.places
+    (keys, values, _), places = scratch.inputs, scratch.places
     end = expand(slots, 2 * slot, scale, statistics, scratch.inputs, middle)[0]
     for index in range(end):
         if index >= middle:
