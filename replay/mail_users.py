@@ -1,7 +1,8 @@
 """Simulated users who disagree about what spam is.
 
 Every message is about one topic. Most topics are spam or ham for everyone. The rest are newsletters: each
-user gets three of them, and has a fixed opinion of each. A few users give many labels, and most give one.
+user gets three of them, and has a fixed opinion of each. A newsletter always ends in the same words.
+A few users give many labels, and most give one.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 SPAM_TOPICS, HAM_TOPICS, NEWSLETTERS = 300, 300, 60
 SHARES = (0.45, 0.4, 0.15)  # of the mail, in that order
-VOCABULARY, TOPIC_WORDS, WORDS = 50_000, 40, 16
+VOCABULARY, TOPIC_WORDS, WORDS, FOOTER = 50_000, 40, 16, 6
 WRONG_LABELS = 0.005
 
 
@@ -46,5 +47,6 @@ class Population:
         is_spam = np.where(kind == 2, self.dislikes[which], kind == 0)
         on_topic = self.topics[topic[:, None], rng.zipf(1.3, (n, WORDS)) % TOPIC_WORDS]
         words = np.where(rng.random((n, WORDS)) < 0.6, on_topic, rng.zipf(1.2, (n, WORDS)) % VOCABULARY)
+        words[kind == 2, -FOOTER:] = self.topics[topic[kind == 2], -FOOTER:]
         table = pa.table({"text": [" ".join(self.words[row]) for row in words], "user": users})
         return Messages(table, is_spam ^ (rng.random(n) < WRONG_LABELS * mislabelled), users)

@@ -38,7 +38,9 @@ def explain(learner: Learner, document: Document, user: str, scale: float) -> li
     shares: dict[str, list[float]] = {}
     for row, text in ((0, document.headers), (scored.joint_row, document.body)):
         names = list(_names(text, message.places[starts[row] : starts[row + 1]].tolist(), row == 0))
-        for part, copy in enumerate((row, row + scored.size) if user else (row,)):
+        for part, copy in enumerate(
+            (row, row + scored.size) if learner.has_weights(message.users)[0] else (row,)
+        ):
             each_entry = Rows(np.arange(starts[copy], starts[copy + 1] + 1), *message.rows[1:])
             for name, share in zip(names, learner.sums(each_entry).tolist(), strict=True):
                 shares.setdefault(name, [0.0, 0.0])[part] += scale * share

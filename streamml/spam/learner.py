@@ -1,7 +1,7 @@
 """How lessons move the weights. Scores here are margins: lessons aim at +1 for spam and -1 for ham."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,11 @@ from streamml.spam.memory import Examples, LatestScores, Ledger
 from streamml.spam.passages import Passages
 from streamml.spam.scored import Scored
 
-RATE, EPS = 0.17, 5e-5
+RATE, EPS = 0.2, 1e-4
 MIN_LESSONS = 20  # of each class, before there are verdicts
 REHEARSED = 8
+PERSONAL_MARGIN = 0.7  # a user's weights move only below it: each step is noise in other users' slots
+_USER_FLAGS = 1 << 22
 # A user runs up a debt by contradicting the global model: the square of its confidence each time.
 FREE_DEBT, SILENCING_DEBT, MAX_DEBT = 2.0, 4.0, 20.0
 REPAYMENT = 0.05  # for each lesson that agrees with the global model
@@ -55,13 +57,15 @@ class Learner(Stateful):
     """
 
     _parts = dict.fromkeys(
-        ("linear", "counts", "_lessons", "_debts", "_ham", "_spam", "_probes", "_ham_scores"), Part()
+        ("linear", "counts", "_users", "_lessons", "_debts", "_ham", "_spam", "_probes", "_ham_scores"),
+        Part(),
     )
 
     def __init__(self, bits: int) -> None:
         self.linear = Margins(bits)
         self.bits = self.linear.bits
         self.counts = np.zeros(2, np.int64)  # lessons of ham and of spam
+        self._users = np.zeros(_USER_FLAGS, bool)  # hashed: who has weights; all others skip that noise
         self._lessons = Ledger(19, len(_Entry._fields))
         self._debts = Ledger(16, 2)
         # Without rehearsal, a folder of spam and then a folder of ham would make everything look like ham.
@@ -94,13 +98,18 @@ class Learner(Stateful):
         sizes = counts + 1
         heads = np.cumsum(sizes) - sizes
         rows = np.arange(sizes.sum()) + np.repeat(firsts - heads, sizes)
-        personal = np.repeat(sizes * (passages.users > 0), sizes)
+        personal = np.repeat(sizes * self.has_weights(passages.users), sizes)
         joint = sums[rows] + sums[rows + personal] * (personal > 0)
         headers, joint[heads] = joint[heads], -np.inf
         return headers + np.maximum.reduceat(joint, heads)  # type: ignore[no-any-return]
 
     def score(self, message: Passages) -> Scored:
-        return Scored(message.rows, int(message.counts[0]), self.sums(message.rows))
+        rows, size = message.rows, int(message.counts[0]) + 1
+        used = rows if self.has_weights(int(message.users[0])) else Rows(rows.starts[: size + 1], *rows[1:])
+        return Scored(rows, size, self.sums(used))
+
+    def has_weights(self, users: Any) -> Any:
+        return (users > 0) & self._users[(users >> 1) % _USER_FLAGS]
 
     def sums(self, rows: Rows) -> Array:
         n_rows = rows.num_rows
@@ -137,7 +146,8 @@ class Learner(Stateful):
         if trust and side * view.shared < 1:
             gains[0] = self._move(view.global_row(), side, weight * trust)
             self._rehearse(is_spam, weight * trust)
-        if user and side * view.joint < 1:
+        if user and (known or side * view.joint < PERSONAL_MARGIN):
+            self._users[(user >> 1) % _USER_FLAGS] = True
             gains[1] = self._move(view.personal_row(), side - view.shared_in_joint, weight)
         if known:
             gains[bool(user)] += self._insist(message, side)

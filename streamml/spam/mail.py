@@ -26,14 +26,14 @@ MAX_HEADER = 600
 MAX_REPEATS = 3  # of one header
 
 # Only these are read: no list of other filters' verdict headers could be complete.
-HEADERS = (
-    *("subject", "from", "message-id", "date", "to", "cc", "reply-to", "sender", "return-path", "received"),
-    *("content-type", "content-transfer-encoding", "mime-version", "x-mailer", "user-agent", "x-priority"),
-    *("in-reply-to", "organization", "precedence", "list-id", "list-unsubscribe"),
-    *("references", "x-mimeole", "x-msmail-priority", "importance", "errors-to", "delivered-to"),
-    *("x-originating-ip", "content-disposition", "list-post", "x-sender"),
+HEADERS = frozenset(
+    {"subject", "from", "message-id", "date", "to", "cc", "reply-to", "sender", "return-path", "received"}
+    | {"content-type", "content-transfer-encoding", "content-disposition", "mime-version", "organization"}
+    | {"in-reply-to", "references", "precedence", "importance", "errors-to", "delivered-to", "user-agent"}
+    | {"list-id", "list-unsubscribe", "list-post", "x-mailer", "x-mimeole", "x-priority", "x-msmail-priority"}
+    | {"x-originating-ip", "x-sender"}
 )
-_IDENTITY = HEADERS[:4]  # the same in every copy of a message, however it was delivered
+_IDENTITY = ("subject", "from", "message-id", "date")  # the same in every copy, however it was delivered
 _SUBJECT_TAG = re.compile(
     r"[\[({*<]{1,8} ?(?:(?:possible|probable|suspected|likely) )?(?:spam|junk|bulk)\b"
     r"[ ?:=\d./()%-]{0,20}[\])}*>]{1,8}:? ?",
@@ -84,10 +84,15 @@ def both_ends(whole: S, limit: int) -> S:
 
 
 def _document(root: Any) -> Document:
-    # Of several Received lines the last are the nearest to the sender; the others describe the reader's site.
-    given = {name.lower(): " ".join(values[-MAX_REPEATS:]) for name, values in root.headers.items()}
-    subject = given["subject"] = _SUBJECT_TAG.sub("", both_ends(given.get("subject", ""), 4 * MAX_HEADER))
-    lines = [f"{name}: {value[-MAX_HEADER:]}" for name in HEADERS if (value := given.get(name))]
+    # The last Received lines are the nearest to the sender; the first describe the reader's own site.
+    given = {
+        name: (values[0] if len(values) == 1 else " ".join(values[-MAX_REPEATS:]))[-MAX_HEADER:]
+        for spelling, values in root.headers.items()
+        if (name := spelling.lower()) in HEADERS
+    }
+    if subject := given.get("subject", ""):
+        subject = given["subject"] = _SUBJECT_TAG.sub("", subject)
+    lines = list(map(": ".join, given.items()))
     texts, pages = [subject], []
     for part in _leaves(root):
         kind = part.content_type
@@ -96,14 +101,13 @@ def _document(root: Any) -> Document:
         elif part is not root:
             lines.append(f"part: {kind[:60]}")
         if kind.startswith("text") or "/" not in kind:
-            declared = given.get("content-type", "") if part is root else _content_type(part)
-            charset = _CHARSET.search(declared)
+            charset = _CHARSET.search(_content_type(part))
             text = _decode(part.content or b"", charset[1] if charset else "")
             (pages if kind == "text/html" else texts).append(text)
     # The pages share the limit in proportion, so that each is read whole if all of them fit.
-    total = max(sum(map(len, pages)), 1)
-    texts += [visible_text(both_ends(page, 2 + MAX_HTML * len(page) // total)) for page in pages]
-    identity = "".join("".join([given.get(name, "")[:MAX_HEADER] for name in _IDENTITY]).split())
+    if total := sum(map(len, pages)):
+        texts += [visible_text(both_ends(page, 2 + MAX_HTML * len(page) // total)) for page in pages]
+    identity = "".join("".join([given.get(name, "") for name in _IDENTITY]).split())
     return Document("\n".join(lines), both_ends("\n".join(texts), MAX_TEXT), identity)
 
 
@@ -121,7 +125,10 @@ def _leaves(root: Any) -> list[Any]:
 
 
 def _content_type(part: Any) -> str:
-    return next((values[0] for name, values in part.headers.items() if name.lower() == "content-type"), "")
+    headers = part.headers
+    if "Content-Type" in headers:
+        return str(headers["Content-Type"][0])
+    return next((values[0] for name, values in headers.items() if name.lower() == "content-type"), "")
 
 
 def _decode(content: bytes, charset: str) -> str:

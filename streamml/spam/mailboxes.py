@@ -57,6 +57,9 @@ class Stored(NamedTuple):
         return read_message(raw if self.end is None else _ESCAPED_FROM.sub(b"\n", raw))
 
 
+_inherited: Sequence[Stored] = ()  # in a worker: all the messages, which the fork gave it for free
+
+
 def find_messages(source: str, split_pipe: bool = True) -> list[Stored]:
     """The messages of a file, an mbox, a Maildir, a folder of these, or "-" for standard input."""
     if source != "-":
@@ -97,11 +100,6 @@ def _split(name: str, source: str | bytes, content: Any) -> list[Stored]:
     bounds = [0, *(found.start() + 1 for found in _NEXT_ENVELOPE.finditer(content)), len(content)]
     spans = list(itertools.pairwise(bounds))
     names = [name] if len(spans) == 1 else [f"{name}:{number}" for number in range(1, len(bounds))]
-    if isinstance(source, bytes):  # a worker is then sent only its own messages
-        return [
-            Stored(label, source[start:end], 0, end - start)
-            for label, (start, end) in zip(names, spans, strict=True)
-        ]
     return [Stored(label, source, *span) for label, span in zip(names, spans, strict=True)]
 
 
@@ -112,32 +110,32 @@ def parsing(messages: Sequence[Stored]) -> Iterator[Iterator[list[Document]]]:
     Many messages are parsed by forked workers, which start at once. Enter this before the process
     starts threads: then they also work while it imports numba and loads the model.
     """
-    chunks = (messages[start : start + CHUNK] for start in range(0, len(messages), CHUNK))
+    chunks = (slice(start, start + CHUNK) for start in range(0, len(messages), CHUNK))
     n_workers = min(os.cpu_count() or 1, _MAX_WORKERS)
     if len(messages) < _PARALLEL_FROM or n_workers == 1 or threading.active_count() > 1:
-        yield map(_parse_all, chunks)
+        yield ([message.parse() for message in messages[chunk]] for chunk in chunks)
         return
-    pool = ProcessPoolExecutor(n_workers, multiprocessing.get_context("fork"), _become_worker)
+    pool = ProcessPoolExecutor(n_workers, multiprocessing.get_context("fork"), _become_worker, (messages,))
     try:
-        waiting = collections.deque(
-            pool.submit(_parse_all, chunk) for chunk in itertools.islice(chunks, _CHUNKS_AHEAD)
-        )
+        tasks = (pool.submit(_parse_chunk, chunk) for chunk in chunks)
+        waiting = collections.deque(itertools.islice(tasks, _CHUNKS_AHEAD))
 
         def results() -> Iterator[list[Document]]:
             while waiting:
-                waiting.extend(pool.submit(_parse_all, chunk) for chunk in itertools.islice(chunks, 1))
-                yield waiting.popleft().result()
+                waiting.extend(itertools.islice(tasks, 1))
+                yield list(map(Document, *waiting.popleft().result()))
 
         yield results()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _parse_all(messages: Sequence[Stored]) -> list[Document]:
-    return [message.parse() for message in messages]
+def _parse_chunk(chunk: slice) -> list[tuple[str, ...]]:
+    """By field, since plain tuples pickle several times faster than named ones."""
+    return list(zip(*(message.parse() for message in _inherited[chunk]), strict=True))
 
 
-def _become_worker() -> None:
+def _become_worker(messages: Sequence[Stored]) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
 
     def outlive_nobody() -> None:
@@ -146,5 +144,8 @@ def _become_worker() -> None:
         parent.join()
         os._exit(1)
 
+    global _inherited
+    _inherited = messages
+    os.nice(3)  # the parent has the work that cannot be shared out
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=outlive_nobody, daemon=True).start()

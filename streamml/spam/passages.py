@@ -2,6 +2,7 @@
 
 A row is the set of its tokens, their families and their neighbouring pairs, scaled to a fixed length.
 A message scores as its headers plus its most spam-like passage, so harmless text cannot outweigh spam.
+Global keys are even and personal ones odd, so that no number of users can crowd the global weights.
 """
 
 import math
@@ -114,9 +115,10 @@ def _fill(
                 word, family, place = int(np.int64(words[at])), int(np.int64(families[at])), token_starts[at]
                 key = mix(word, _WORD + seed)
                 used = _add(key, place, row, used, keys, places, seen)
+                # Without a family this repeats the word's key, which is cheaper than a branch.
+                related = mix(family, _FAMILY + seed)
+                used = _add(related if family else key, place, row, used, keys, places, seen)
                 used = _add(mix(word, previous), place, row, used, keys, places, seen)
-                if family:
-                    used = _add(mix(family, _FAMILY + seed), place, row, used, keys, places, seen)
                 previous = key
             starts[row + 1] = used
             length = (
@@ -129,7 +131,7 @@ def _fill(
             size = used - starts[first]
             for entry in range(starts[first], used):
                 own, shared = np.uint64(entry + size), np.uint64(entry)
-                keys[own], values[own] = mix(int(np.int64(keys[shared])) ^ high, low), values[shared]
+                keys[own], values[own] = mix(int(np.int64(keys[shared])) ^ high, low) | 1, values[shared]
             for row in range(first + 1, first + n_rows + 1):
                 starts[row + n_rows] = starts[row] + size
             used += size
@@ -150,7 +152,7 @@ def _span(head: int, body: int, end: int, index: int) -> tuple[int, int]:
 def _add(key: int, place: int, row: int, used: int, keys: Array, places: Array, seen: Array) -> int:
     """Append a key unless the row has it. `seen` is only a cache: now and then a repeat counts twice."""
     slot, mark = np.uint64(key & (_SEEN_SLOTS - 1)), (row + 1) << 32 | key
-    keys[np.uint64(used)], places[np.uint64(used)] = key, place
+    keys[np.uint64(used)], places[np.uint64(used)] = key & ~1, place
     is_new = seen[slot] != mark
     seen[slot] = mark
     return used + int(is_new)

@@ -9,8 +9,9 @@ from streamml.features.rows import Rows
 class Scored:
     """One message's global and joint score, and the passage that gives each."""
 
-    def __init__(self, rows: Rows, n_passages: int, row_sums: Array) -> None:
-        self.rows, self.size = rows, n_passages + 1
+    def __init__(self, rows: Rows, size: int, row_sums: Array) -> None:
+        """`size` counts the global rows. Sums past them are the user's."""
+        self.rows, self.size = rows, size
         sums = row_sums.tolist()
         shared = sums[: self.size]
         joint = [sum(pair) for pair in zip(shared, sums[self.size :], strict=False)] or shared
