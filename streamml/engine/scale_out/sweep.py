@@ -37,6 +37,7 @@ def sweep(
     try:
         if not workers.wait(futures, lambda: not watcher.stopped_by):
             stop.set()
+            workers.wait(futures, lambda: True)
         results: list[Result] = [pickle.loads(answer) for answer in workers.results(futures)]
     except BaseException:
         if workers.client.status == "running":
