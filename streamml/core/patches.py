@@ -26,8 +26,8 @@ def changed_rows(array: Array, base: Array) -> SomeRows:
     word = np.dtype(f"u{np.gcd(array.nbytes // max(len(array), 1), 8)}")
     width = array[:1].nbytes // word.itemsize
     rows = np.empty(len(array) + 1, np.uint32)
-    words = (np.ascontiguousarray(each).reshape(-1).view(word) for each in (array, base))
-    rows = rows[: _find_changed(*words, width, rows)].copy()
+    words, base_words = (np.ascontiguousarray(each).reshape(-1).view(word) for each in (array, base))
+    rows = rows[: _find_changed(words, base_words, width, rows)].copy()
     return SomeRows(rows, array.take(rows, axis=0))
 
 

@@ -21,6 +21,8 @@ from streamml.engine import Job, Watcher, run
 from streamml.engine.scale_out import partitions
 from streamml.engine.scale_out.cluster import local_cluster
 from streamml.linear_model import LogisticRegression
+from streamml.metrics import ROCAUC
+from streamml.stats import ChiSquared
 
 distributed = pytest.importorskip("distributed")
 
@@ -134,6 +136,24 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
 
 
+def test_ctrl_c_in_the_terminal_does_not_reach_local_workers(cluster):
+    assert os.getpgrp() not in [os.getpgid(nanny.pid) for nanny in cluster.workers.values()]
+
+
+def test_counters_and_metrics_from_workers_merge_exactly(cluster):
+    def count(table):
+        dependence, auc = ChiSquared(), ROCAUC()
+        dependence.update_many(table["site"], table["clicked"])
+        auc.update_many(table["clicked"], table["price"].to_numpy() / 100)
+        return dependence, auc
+
+    with distributed.Client(cluster, set_as_default=False) as client:
+        parts = client.gather([client.submit(count, clicks(3000, seed)) for seed in range(3)])
+    whole = count(pa.concat_tables(clicks(3000, seed) for seed in range(3)))
+    merged = [streamml.merge(each).get() for each in zip(*parts, strict=True)]
+    assert merged == pytest.approx([each.get() for each in whole], rel=1e-12)
+
+
 def test_only_touched_slots_travel(files, scheduler, caplog):
     with caplog.at_level(logging.DEBUG, "streamml.scale_out"):
         model = streamml.replay(files, label="clicked", bits=20, **scheduler).model
@@ -171,6 +191,7 @@ def test_bad_rows_are_set_aside_once_with_their_lines(scheduler, tmp_path):
         streamml.replay(tmp_path / "log.csv", **job, max_rejects=0)
 
 
+@pytest.mark.filterwarnings("ignore:the column")
 def test_classes_that_workers_meet_in_their_own_order(scheduler, tmp_path):
     for name, late in (("a", "xyz"), ("b", "zwx")):
         kinds = [*"pq" * 4500, *late * 1000]

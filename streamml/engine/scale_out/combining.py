@@ -32,7 +32,8 @@ def starting_baseline(loop: Loop) -> Baseline:
 
 def add_scores(loop: Loop, reports: Sequence[Report]) -> None:
     (name,) = loop.models
-    loop.scorers[name] = merge([loop.scorers[name], *(report.scorer for report in reports)])
+    scorers: list[Any] = [loop.scorers[name], *(report.scorer for report in reports)]
+    loop.scorers[name] = merge(scorers)
     loop.reader._binary = merge([report.reader._binary for report in reports], loop.reader._binary)
     if loop.target == "regression":
         start, ends = loop.baseline, [report.baseline for report in reports]

@@ -11,6 +11,7 @@ from typing import Any
 
 from streamml.core import patches
 from streamml.core.errors import InputError, require
+from streamml.core.state import merge
 from streamml.engine.checkpoint import Checkpoints
 from streamml.engine.column_check import ColumnCheck
 from streamml.engine.feeds import column_hints
@@ -44,6 +45,7 @@ def check_partitionable(job: Job, loop: Loop) -> None:
     (model,) = loop.models.values()
     try:
         merged_patch([patches.difference(model, model)] * 2, model)  # type: ignore[arg-type]
+        merge(list(loop.scorers.values()) * 2)  # type: ignore[type-var]
     except InputError as error:
         raise InputError(
             f"{error}, so workers cannot share it; leave out --workers and --scheduler"
@@ -125,7 +127,7 @@ class Rounds:
         reports: list[worker.Report] = [pickle.loads(answer) for answer in answers]
         patch = merged_patch([report.patch for report in reports], self._model)
         self._patch = worker.sealed(patch)
-        patches.apply(patch, self._model)  # type: ignore[arg-type]
+        patches.apply(patch, self._model)
         add_scores(self._loop, reports)
         self._cursors = self._cursors or [Cursor(column_hints(self._job, [self._model]))] * count
         for at, report in zip(active, reports, strict=True):
@@ -171,7 +173,7 @@ class Rounds:
         workers.wait(rehearsals, lambda: not watcher.stopped_by)
         return [answers[at] for at in cursors]
 
-    def _setup(self) -> bytes:
+    def _setup(self) -> Sealed:
         loop: Any = self._loop
         scorers = {name: scorer.clone() for name, scorer in loop.scorers.items()}
         fresh = Loop(loop.models, loop.roles, None, loop.target, loop.positive, scorers)

@@ -60,16 +60,17 @@ def _job_of_group(job: Job, loop: Loop, at: int, count: int) -> Job:
     named = isinstance(job.model, dict)
     changes: dict[str, Any] = {
         "model": dict(list(job.model.items())[at::count]) if named else job.model[at::count],
-        "from_": [str(Path(path).absolute()) for path in job.from_[at::count]],
+        "from_": [_absolute(path) for path in job.from_[at::count]],
         "target": None if loop.target == "cluster" else loop.target,
         "positive": loop.positive,
-        "checkpoint": job.checkpoint and str(Path(job.checkpoint, f"group-{at + 1}").absolute()),
-        **{
-            name: str(Path(target).absolute()) if is_path(target) else target
-            for name, target in outputs.items()
-        },  # type: ignore[arg-type]
+        "checkpoint": job.checkpoint and _absolute(f"{job.checkpoint}/group-{at + 1}"),
+        **{name: target and _absolute(target) for name, target in outputs.items()},
     }
     return dataclasses.replace(job, save=None, report=None, workers=None, scheduler=None, **changes)
+
+
+def _absolute(place: str) -> str:
+    return str(Path(place).absolute()) if is_path(place) else place
 
 
 def _replay_group(orders: bytes, stop_name: str) -> bytes:

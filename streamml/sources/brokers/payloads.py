@@ -54,7 +54,7 @@ class PayloadDecoder:
     def _isolating(self, form: str, payloads: list[Any], first: int, messages: Messages) -> list[Chunk]:
         """Where the messages fail as a whole, halve them until the one at fault stands alone."""
         before, end = self._json.kinds.state(), first + len(payloads)
-        decode = {"json": self._objects, "fields": self._fields, "arrow": self._arrow}[form]
+        decode: Any = {"json": self._objects, "fields": self._fields, "arrow": self._arrow}[form]
         try:
             return [self._chunk(rows, first, messages) for rows in decode(payloads, first)]
         except InputError as error:

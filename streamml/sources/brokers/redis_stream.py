@@ -94,7 +94,8 @@ class StreamReader:
         return self._connection.trouble
 
     def fetch(self, limit: int) -> Messages | None:
-        before, ids, size = self.cursor["count"], [], 0
+        before, size = self.cursor["count"], 0
+        ids: list[bytes] = []
         payloads: list[Payload] = []
         while size < FETCH_BYTES and len(ids) < limit:
             wanted = min(self._count, limit - len(ids))
