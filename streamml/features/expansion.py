@@ -13,7 +13,6 @@ from streamml.features.rows import CATEGORY, NUMBER, TASK, WORD, Rows
 
 INPUTS_PER_ENTRY = 6  # a number's value, range and code, each globally and for the task
 TEXT_LENGTH = 4.0  # the Euclidean length of a row's words, however many there are
-CODE_TRIAL = 16_384.0  # whole numbers count as codes for this many rows, then only if they repeat
 SETTLED = 4096.0  # after this many values, a column's statistics read only a sample of the rows
 SAMPLE_EVERY = 8
 _VALUE_STRENGTH, _RANGE_STRENGTH, _CODE_STRENGTH = 0.7, 0.3, 1.4
@@ -79,8 +78,7 @@ def _expand_number(statistics: Array, key: int, value: float, inputs: Inputs, us
     z, is_code, news = min(max(value, -1e6), 1e6), False, False
     if place >= 0:
         z, at = scaling.standardise(statistics, place, value), np.uint64(place)
-        on_trial = (statistics[at, scaling.SEEN] < CODE_TRIAL) & (value == np.floor(value))
-        is_code = (statistics[at, scaling.REPEATS] > 0) | on_trial
+        is_code = statistics[at, scaling.REPEATS] + (value == np.floor(value)) > 0
         news = (statistics[at, scaling.COUNT] < SETTLED) | scaling.is_among_smallest(statistics, place, code)
     # A heavy tail is bent, to at most twice the reach.
     size = min(abs(z), _LINEAR_REACH * (2.0 - _LINEAR_REACH / max(abs(z), _LINEAR_REACH)))

@@ -7,6 +7,7 @@ from streamml.core.jit import helper
 
 N_PLACES = 1 << 14
 MAX_PROBES = 16
+# REPEATS is 1 where any value may be a code, 0 where only a whole number may, and -1 where none may.
 # A row of the table. OWNER is the column's key plus one, and 0 in a free row.
 OWNER, CENTRE, SPREAD, SEEN, REPEATS, COUNT, CHANGES, LAST, LOW, HIGH, CLIPPED, REVIEW_AT = range(12)
 SMALLEST_HASHES = 12  # four numbers from here, which estimate the count of distinct values
@@ -15,6 +16,7 @@ WIDTH = 16
 CLIP = 4.0  # a value pulls on the statistics by at most this many spreads
 MEMORY = 8192.0  # values observed, beyond which the statistics forget
 REVIEW_EVERY = 256.0
+CODE_TRIAL = 16_384.0  # whole numbers count as codes for this many rows, then only if they repeat
 _HUGE = 1e300  # differences of values within this stay finite
 _HASH_RANGE = float(1 << 32)
 
@@ -100,7 +102,12 @@ def observe_repeats(table: Array, place: int, value_key: int, n_rows: float) -> 
     for column in range(SMALLEST_HASHES, WIDTH):
         smallest -= table[at, column] / _HASH_RANGE
     # There are about 12 / smallest distinct values; each should have come four times.
-    table[at, REPEATS] = seen * smallest > 48.0
+    if seen * smallest > 48.0:
+        table[at, REPEATS] = 1.0
+    else:
+        # Codes with a long tail fail that test, but their common values often come twice running.
+        echoes = table[at, COUNT] - table[at, CHANGES] - 1.0
+        table[at, REPEATS] = 0.0 if seen < CODE_TRIAL or echoes > 2e-4 * table[at, COUNT] + 1.0 else -1.0
 
 
 @helper

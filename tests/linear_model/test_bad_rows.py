@@ -74,6 +74,17 @@ def test_a_column_that_starts_to_vary_or_is_new_has_a_modest_effect():
         assert model.predict_proba_one({0: 0.1, 1: 0.2} | odd)[True] == pytest.approx(usual, abs=0.2)
 
 
+def test_common_codes_stay_known_among_a_long_tail_and_unique_numbers_take_no_slots():
+    rng = np.random.default_rng(0)
+    ranks = (1e12 ** rng.random(60_000)).astype(int)
+    model = linear_model.LogisticRegression()
+    model.learn_many(ranks[:, None], ranks % 2)
+    assert (model.predict_many(np.arange(1, 21)[:, None]) == np.arange(1, 21) % 2).all()
+    model = linear_model.LogisticRegression()
+    model.learn_many(rng.integers(1 << 40, size=(60_000, 1)), ranks % 2)
+    assert model.describe()["slots_used"] < 20_000
+
+
 def test_integer_codes_are_learned_as_categories():
     rng = np.random.default_rng(0)
     codes, is_good = rng.integers(200, size=(20_000, 1)), rng.random(200) < 0.5
