@@ -42,7 +42,7 @@ def explain(learner: Learner, document: Document, user: str, scale: float) -> li
             (row, row + scored.size) if learner.has_weights(message.users)[0] else (row,)
         ):
             each_entry = Rows(np.arange(starts[copy], starts[copy + 1] + 1), *message.rows[1:])
-            for name, share in zip(names, learner.sums(each_entry).tolist(), strict=True):
+            for name, share in zip(names, learner.linear.sums(each_entry).tolist(), strict=True):
                 shares.setdefault(name, [0.0, 0.0])[part] += scale * share
     return sorted(
         (Piece(name, *parts) for name, parts in shares.items()), key=lambda piece: -abs(piece.total)

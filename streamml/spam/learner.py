@@ -5,21 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamml.base.protocol import LEARN, PREDICT, Events
-from streamml.base.supervised import Regressor
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, Stateful
 from streamml.features.rows import Rows
-from streamml.features.settings import Features
-from streamml.linear_model.core import LinearModel
-from streamml.optim import AdaGrad
-from streamml.optim.losses import Huber
+from streamml.spam.margins import MAX_STEPS, NEAR, Margins
 from streamml.spam.memory import Examples, LatestScores, Ledger
 from streamml.spam.passages import Passages
 from streamml.spam.scored import Scored
 
-RATE, EPS = 0.2, 1e-4
 MIN_LESSONS = 20  # of each class, before there are verdicts
 REHEARSED = 8
 PERSONAL_MARGIN = 0.7  # a user's weights move only below it: each step is noise in other users' slots
@@ -29,7 +23,6 @@ FREE_DEBT, SILENCING_DEBT, MAX_DEBT = 2.0, 4.0, 20.0
 REPAYMENT = 0.05  # for each lesson that agrees with the global model
 DEBT_HALF_LIFE = 2000  # in other users' lessons
 LOWEST_THRESHOLD = -0.25  # however easy the ham was, mail that looks this much like it is never flagged
-_MAX_STEPS, _NEAR = 200, 0.01
 
 
 class _Entry(NamedTuple):
@@ -38,15 +31,6 @@ class _Entry(NamedTuple):
     side: float
     global_gain: float  # how far it moved the message's own score
     personal_gain: float
-
-
-class Margins(LinearModel, Regressor):
-    """The shared linear kernel, fitting targets under a Huber loss. The rows bring their own intercepts."""
-
-    def __init__(self, bits: int) -> None:
-        super().__init__(Features(bits=bits, scale=False))
-        self.bits = self.features.bits
-        self._configure(AdaGrad(RATE, EPS), Huber(2.0).rule, l1=0.0, l2=0.0, intercept_lr=0.0, single=True)
 
 
 class Learner(Stateful):
@@ -86,14 +70,14 @@ class Learner(Stateful):
         if rate not in self._thresholds:
             # About twenty scores above the threshold are enough; older ones describe a weaker filter.
             recent = self._ham_scores.latest(math.ceil(20 / rate))
-            probes = self.sums(self._probes.draw(self._probes.size))
+            probes = self.linear.sums(self._probes.draw(self._probes.size))
             limits = [_exceeded_by(rate, scores) for scores in (recent, probes)]
-            self._thresholds[rate] = max(*limits, LOWEST_THRESHOLD if rate * (len(recent) + 1) >= 1 else 0.0)
+            self._thresholds[rate] = max(*limits, LOWEST_THRESHOLD if rate * (len(recent) + 1) >= 2 else 0.0)
         return self._thresholds[rate]
 
     def scores(self, passages: Passages) -> Array:
         """Each message's score for its user."""
-        sums, counts, firsts = self.sums(passages.rows), passages.counts, passages.firsts[:-1]
+        sums, counts, firsts = self.linear.sums(passages.rows), passages.counts, passages.firsts[:-1]
         # Lay the messages' global rows end to end, each with its personal copy added.
         sizes = counts + 1
         heads = np.cumsum(sizes) - sizes
@@ -106,17 +90,10 @@ class Learner(Stateful):
     def score(self, message: Passages) -> Scored:
         rows, size = message.rows, int(message.counts[0]) + 1
         used = rows if self.has_weights(int(message.users[0])) else Rows(rows.starts[: size + 1], *rows[1:])
-        return Scored(rows, size, self.sums(used))
+        return Scored(rows, size, self.linear.sums(used))
 
     def has_weights(self, users: Any) -> Any:
         return (users > 0) & self._users[(users >> 1) % _USER_FLAGS]
-
-    def sums(self, rows: Rows) -> Array:
-        n_rows = rows.num_rows
-        zeros = np.zeros(n_rows)
-        return self.linear.run(
-            rows, Events(np.arange(n_rows), np.full(n_rows, PREDICT, np.uint8), zeros, zeros)
-        )[:, 0]
 
     def taught(self, passages: Passages) -> Array:
         """+1 or -1 for messages that were taught as spam or ham, by their user or else by no user; or 0."""
@@ -144,11 +121,11 @@ class Learner(Stateful):
         self.counts[int(is_spam)] += 1
         gains = [0.0, 0.0]
         if trust and side * view.shared < 1:
-            gains[0] = self._move(view.global_row(), side, weight * trust)
+            gains[0] = self.linear.step(view.global_row(), side, weight * trust)
             self._rehearse(is_spam, weight * trust)
         if user and (known or side * view.joint < PERSONAL_MARGIN):
             self._users[(user >> 1) % _USER_FLAGS] = True
-            gains[1] = self._move(view.personal_row(), side - view.shared_in_joint, weight)
+            gains[1] = self.linear.step(view.personal_row(), side - view.shared_in_joint, weight)
         if known:
             gains[bool(user)] += self._insist(message, side)
         self._lessons.put(lesson, _Entry(side, *gains))
@@ -170,42 +147,30 @@ class Learner(Stateful):
             (entry.personal_gain, view.personal_row),
         ):
             if gain:
-                row = find_row()
-                self._move(row, self.sums(row)[0] - gain, all_the_way=True)
+                self.linear.shift(find_row(), -gain)
         return True
 
     def _insist(self, message: Passages, side: float) -> float:
         """A changed mind is meant: the user's weights, or without one the global ones, go to the margin."""
         start = view = self.score(message)
-        for _ in range(_MAX_STEPS):
-            if side * view.joint >= 1 - 2 * _NEAR:
+        for _ in range(MAX_STEPS):
+            if side * view.joint >= 1 - 2 * NEAR:
                 break
             if message.users[0]:
-                self._move(view.personal_row(), side - view.shared_in_joint)
+                self.linear.step(view.personal_row(), side - view.shared_in_joint)
             else:
-                self._move(view.global_row(), side)
+                self.linear.step(view.global_row(), side)
             view = self.score(message)
         return view.joint - start.joint
-
-    def _move(self, row: Rows, target: float, weight: float = 1.0, all_the_way: bool = False) -> float:
-        """Step the row's sum towards the target. Returns how far it went."""
-        order, actions = np.zeros(2, np.int64), np.array([PREDICT | LEARN, PREDICT], np.uint8)
-        events = Events(order, actions, np.full(2, target), np.full(2, weight))
-        before, after = self.linear.run(row, events)[:, 0]
-        for _ in range(_MAX_STEPS if all_the_way else 0):
-            if abs(after - target) < _NEAR:
-                break
-            after = self.linear.run(row, events)[1, 0]
-        return float(after - before)
 
     def _rehearse(self, is_spam: bool, weight: float) -> None:
         """After a step towards one class, learn again the worst of a few examples of the other."""
         examples, side = (self._ham, -1.0) if is_spam else (self._spam, 1.0)
         rows = examples.draw(REHEARSED, int(self.counts.sum()))
-        margins = side * self.sums(rows)
+        margins = side * self.linear.sums(rows)
         if margins.min(initial=1) < 1:
             worst = margins.argmin()
-            self._move(Rows(rows.starts[worst : worst + 2], *rows[1:]), side, weight)
+            self.linear.step(Rows(rows.starts[worst : worst + 2], *rows[1:]), side, weight)
 
     def _trust(self, user: int, agreement: float) -> float:
         """The weight of a user's lesson in the global model, from 0 to 1."""
@@ -226,6 +191,9 @@ class Learner(Stateful):
 
 
 def _exceeded_by(rate: float, scores: Array) -> float:
-    """Among n + 1 exchangeable scores, the new one is in the top k with a chance of k / (n + 1)."""
-    rank = max(math.floor(rate * (len(scores) + 1)), 1)
-    return float(np.partition(scores, -rank)[-rank]) if len(scores) else -math.inf
+    """Among n + 1 exchangeable scores, the new one is in the top k with a chance of k / (n + 1).
+
+    k is at least 2, so that one wrong label cannot switch a young filter off.
+    """
+    rank = max(math.floor(rate * (len(scores) + 1)), 2)
+    return float(np.partition(scores, -rank)[-rank]) if len(scores) >= rank else -math.inf

@@ -100,7 +100,7 @@ def _document(root: Any) -> Document:
             lines.append(f"attachment: {both_ends(part.filename, 80)} {kind[:60]}")
         elif part is not root:
             lines.append(f"part: {kind[:60]}")
-        if kind.startswith("text") or "/" not in kind:
+        if kind.startswith(("text", "message/")) or "/" not in kind:
             charset = _CHARSET.search(_content_type(part))
             text = _decode(part.content or b"", charset[1] if charset else "")
             (pages if kind == "text/html" else texts).append(text)

@@ -32,7 +32,7 @@ class Store:
         self._lock = threading.Lock()
         self._model_stamp = _stamp(self.path)
         self._journal_stamp: tuple[int, ...] | None = None
-        self._model = self._load()
+        self._model, self._file_is_behind = self._load(), False
         self.current()
 
     def current(self) -> SpamFilter:
@@ -48,7 +48,7 @@ class Store:
     def tell(self, document: Document, user: str, label: bool | None) -> bool:
         """`SpamFilter.teach` for one message, which is on disk when this returns."""
         with self._writing() as log:
-            if log.size > CHECKPOINT_BYTES:
+            if log.size > CHECKPOINT_BYTES or self._file_is_behind:
                 self._checkpoint(log)
             record = json.dumps([label, user, *document]).encode()
             log.commit(log.append(record))
@@ -86,7 +86,7 @@ class Store:
 
     def _checkpoint(self, log: journal.Journal) -> None:
         self._model.save(self.path)
-        self._model_stamp = _stamp(self.path)
+        self._model_stamp, self._file_is_behind = _stamp(self.path), False
         log.truncate(log.last)
 
     def _catch_up(self) -> None:
@@ -97,8 +97,9 @@ class Store:
         if (model_stamp := _stamp(self.path)) != self._model_stamp:
             self._model, self._model_stamp = self._load(), model_stamp
         if contents and contents.marker:
-            if not contents.records:  # then any model file fits it, such as one restored from a copy
-                self._model.journaled = max(self._model.journaled, contents.dropped)
+            # Any model file fits an empty journal, such as one restored from a copy.
+            if not contents.records and self._model.journaled < contents.dropped:
+                self._model.journaled, self._file_is_behind = contents.dropped, True
             for record in contents.after(self._model.journaled):
                 self._apply(record)
         self._journal_stamp = journal_stamp
