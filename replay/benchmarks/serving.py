@@ -28,6 +28,7 @@ from streamml.server.web.bodies import ARROW
 SECONDS = 1.0
 LEARNED_A_SECOND = 200
 BATCH_ROWS = 20_000
+WRITERS = 256  # connections: each waits for the disk, so fewer would measure only the time of one sync
 SHAPES = {"numbers": "10 numbers", "mixed": "13 numbers and 26 strings"}
 
 
@@ -80,13 +81,15 @@ def show_latency(
 def single_rows(shape: str) -> None:
     learn, predict, predict_with_id = requests(shape)
     with running([sys.executable, "-m", "replay.benchmarks.serving_peer", shape]) as server:
-        their_learning, theirs = best_rate(server, learn), best_rate(server, predict)
+        their_learning, theirs = best_rate(server, learn, WRITERS), best_rate(server, predict)
     with ours() as server:
-        learning, rate = best_rate(server, learn), best_rate(server, predict)
+        learning, rate = best_rate(server, learn, WRITERS), best_rate(server, predict)
         show_rates(f"/predict, {SHAPES[shape]}", rate, theirs, 2)
         show_latency(SHAPES[shape], server, predict, learn, rate / 2)
         show_rates(
-            "/predict with an id (ours on disk, theirs not kept)", best_rate(server, predict_with_id), theirs
+            "/predict with an id (ours on disk, theirs not kept)",
+            best_rate(server, predict_with_id, WRITERS),
+            theirs,
         )
         show_rates("/learn (ours on disk, theirs not)", learning, their_learning)
 
