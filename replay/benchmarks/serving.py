@@ -21,6 +21,7 @@ from replay.benchmarks.harness import SCRATCH, STREAMML, best_seconds, show
 from replay.benchmarks.http_load import Server, flat_out, paced, post, running
 from replay.benchmarks.peers import present_rows
 from replay.clicks import click_batches
+from streamml.engine.join import REMEMBERED_IDS
 from streamml.linear_model import LogisticRegression
 from streamml.server.web.answers import to_stream
 from streamml.server.web.bodies import ARROW
@@ -149,12 +150,15 @@ def soak(minutes: float) -> None:
         for path in itertools.cycle(["/", "/metrics"])
     )
     with ours("--wait", "30s") as server:
+        # The join remembers a fixed number of ids. Until that store is full, it grows by design.
+        filler = post("/learn", to_stream(pa.record_batch({"y": np.arange(10_000) % 3 == 0})), ARROW)
+        uvloop.run(paced(server.port, itertools.repeat(filler), 20, 2 * REMEMBERED_IDS / 200_000))
         stream = mixture()
         for minute in range(1, int(minutes) + 1):
             uvloop.run(paced(server.port, pages, 2, 1))
             uvloop.run(paced(server.port, stream, 160, 60))
             megabytes = psutil.Process(server.pid).memory_info().rss / 2**20
-            show(f"minute {minute}", f"{next(numbers):,} events", f"{megabytes:.0f} MB resident")
+            show(f"minute {minute}", f"{megabytes:.0f} MB resident")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import pyarrow as pa
+
 from streamml.core import journal, model_file
 from streamml.core.errors import require
 from streamml.core.files import replacing
@@ -98,6 +100,8 @@ class Store:
                 self._checkpoints.save({"settings": self.settings, **state})
                 self._saved = self._progress()
                 self.journal.truncate(self.number)
+                # malloc would keep the large buffers that saving and the join have freed.
+                pa.system_memory_pool().release_unused()
             self.saved_at = time.time()
         finally:
             now, self._size_after = time.monotonic(), self.journal.size
