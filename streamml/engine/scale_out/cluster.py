@@ -34,7 +34,7 @@ def local_cluster(n_workers: int) -> Iterator[Any]:
             # Even without a dashboard the scheduler serves HTTP, by default on every address.
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             memory_limit=0,  # Dask's share for each worker would pause it for good beside a large table
-            preload="import os; os.setpgrp()",  # Ctrl-C is for the driver, which then stops them in good order
+            preload="import os; os.setpgrp()",  # Ctrl-C is for the driver, which stops them in good order
             local_directory=scratch,
             silence_logs=logging.CRITICAL,
         ) as cluster,
