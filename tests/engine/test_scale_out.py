@@ -158,7 +158,7 @@ def test_only_touched_slots_travel(files, scheduler, caplog):
     with caplog.at_level(logging.DEBUG, "streamml.scale_out"):
         model = streamml.replay(files, label="clicked", bits=20, **scheduler).model
     rounds = [record.args for record in caplog.records if record.name == "streamml.scale_out"]
-    assert [facts["partitions"] for facts in rounds[:3]] == [1, 2, 2]
+    assert (rounds[0]["partitions"], rounds[-1]["partitions"]) == (1, 2)
     assert max(facts["bytes_down"] for facts in rounds) < model._table.nbytes / 20
 
 
@@ -193,7 +193,7 @@ def test_bad_rows_are_set_aside_once_with_their_lines(scheduler, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:the column")
 def test_classes_that_workers_meet_in_their_own_order(scheduler, tmp_path):
-    for name, late in (("a", "xyz"), ("b", "zwx")):
+    for name, late in (("a", "xyzpq"), ("b", "zwxpq")):
         kinds = [*"pq" * 4500, *late * 1000]
         table = pa.table({"sign": [f"sign {kind}" for kind in kinds], "kind": kinds})
         pyarrow.parquet.write_table(table, tmp_path / f"{name}.parquet")

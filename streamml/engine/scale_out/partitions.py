@@ -41,6 +41,10 @@ class Cursor(NamedTuple):
     progress: float = 0.0
     ended: bool = False
 
+    @property
+    def rows(self) -> int:
+        return self.rows_before + self.rows_after
+
 
 def anywhere(source: Any) -> Any:
     """A source as a process in another folder must name it."""
@@ -95,9 +99,9 @@ class PartitionReader:
         self._chunk: Chunk | None = None
         self.cursor = cursor
 
-    def chunks(self, n_rows: int) -> Iterator[Chunk]:
-        """The next rows. The cursor moves as they are taken."""
-        goal = self.cursor.rows_before + self.cursor.rows_after + n_rows * self._n_stripes
+    def chunks(self, until: int) -> Iterator[Chunk]:
+        """The rows up to the `until`th. The cursor moves as they are taken."""
+        goal = until * self._n_stripes
         while (chunk := self._chunk or next(self._feed.chunks, None)) is not None:
             self._chunk, size = chunk, chunk.batch.num_rows
             first, start = self.cursor.rows_before, self.cursor.rows_after

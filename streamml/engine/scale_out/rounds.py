@@ -118,9 +118,8 @@ class Rounds:
         """Return False, having changed nothing, if the run was stopped first."""
         started, count = time.perf_counter(), len(self._partitions)
         cursors = self._cursors or [Cursor(column_hints(self._job, [self._model]))] * count
-        active = [at for at, cursor in enumerate(cursors) if not cursor.ended] if self._round else [0]
-        n_rows = min(max(self._loop.rows // count, FEWEST_ROWS), MOST_ROWS) if self._round else FIRST_ROWS
-        answers = self._ask(workers, {at: cursors[at] for at in active}, n_rows, watcher)
+        goal, active = self._next_goal() if self._round else (FIRST_ROWS, [0])
+        answers = self._ask(workers, {at: cursors[at] for at in active}, goal, watcher)
         if answers is None:
             return False
         answered = time.perf_counter()
@@ -146,10 +145,20 @@ class Rounds:
         _log.debug("round: %s", facts)
         return True
 
+    def _next_goal(self) -> tuple[int, list[int]]:
+        """The row up to which partitions learn next, and those that are short of it.
+
+        With one goal for all, equal partitions end together, and none has the last word alone.
+        """
+        pairs = enumerate(zip(self._partitions, self._cursors, strict=True))
+        done = {at: cursor.rows // own.stripes[1] for at, (own, cursor) in pairs if not cursor.ended}
+        goal = min(done.values()) + min(max(self._loop.rows // len(self._cursors), FEWEST_ROWS), MOST_ROWS)
+        return goal, [at for at, rows in done.items() if rows < goal]
+
     def _ask(
-        self, workers: Workers, cursors: dict[int, Cursor], n_rows: int, watcher: Watcher
+        self, workers: Workers, cursors: dict[int, Cursor], goal: int, watcher: Watcher
     ) -> list[Sealed] | None:
-        addresses, shared = workers.addresses(), (n_rows, self._loop.reader, starting_baseline(self._loop))
+        addresses, shared = workers.addresses(), (goal, self._loop.reader, starting_baseline(self._loop))
 
         def submit(at: int, cursor: Cursor, setup: Sealed | None) -> Any:
             orders = worker.sealed(worker.Orders(self._name, self._round, at, cursor, *shared))

@@ -52,7 +52,7 @@ class Orders(NamedTuple):
     round: int
     partition: int
     cursor: Cursor
-    n_rows: int
+    goal: int  # the row of the partition up to which to learn
     reader: LabelReader
     baseline: Baseline
 
@@ -137,7 +137,7 @@ def _learn(loop: Loop, base: Loop, reader: PartitionReader, orders: Orders) -> R
     (name,), losses, rejects = loop.models, _LossBlocks(), _AllRejects()
     loop.reader, loop.baseline, loop.trends = orders.reader, orders.baseline, {name: losses}  # type: ignore[dict-item]
     columns = {}
-    with contextlib.closing(pieces(reader.chunks(orders.n_rows), loop, learn=True)) as stream:
+    with contextlib.closing(pieces(reader.chunks(orders.goal), loop, learn=True)) as stream:
         for chunk, events, rejected, last in stream:
             if events:
                 loop.process(events)
