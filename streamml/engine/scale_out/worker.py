@@ -136,6 +136,8 @@ def _catch_up(orders: Orders, patch: Sealed | None, setup: Sealed | None) -> _Ru
 def _learn(loop: Loop, base: Loop, reader: PartitionReader, orders: Orders) -> Report:
     (name,), losses, rejects = loop.models, _LossBlocks(), _AllRejects()
     loop.reader, loop.baseline, loop.trends = orders.reader, orders.baseline, {name: losses}  # type: ignore[dict-item]
+    if orders.round:
+        loop.sample = _NoSample()
     columns = {}
     with contextlib.closing(pieces(reader.chunks(orders.goal), loop, learn=True)) as stream:
         for chunk, events, rejected, last in stream:
@@ -177,6 +179,15 @@ class _LossBlocks:
         rows = np.concatenate(self._rows, axis=1)
         starts = np.arange(0, rows.shape[1], BLOCK_ROWS)
         return np.vstack([np.diff(starts, append=rows.shape[1]), np.add.reduceat(rows, starts, axis=1)])
+
+
+class _NoSample(Sample):
+    """The first round's rows are the sample. Drawing one in each round would cost a tenth of its time."""
+
+    def add_rows(self, *_: Any) -> None:
+        pass
+
+    add_labels = add_rows
 
 
 class _AllRejects(RejectLog):
