@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamml.cli.output import announce_compilation, printable, warn
+from streamml.cli.output import announce_compilation, warn
+from streamml.core.wording import printable
 
 if TYPE_CHECKING:
     from streamml.spam import SpamFilter, Verdict

@@ -54,7 +54,8 @@ async def read_request(reader: asyncio.StreamReader, max_size: int) -> Request:
     first = _FIRST_LINE.fullmatch(await _line(reader))
     if not first or first[1] not in (*SCANS, "TELL", "PING", "SKIP"):
         raise RefusalError("EX_PROTOCOL", "bad request line")
-    command, version, headers = first[1], (int(first[2]), int(first[3])), {}
+    command, version = first[1], (int(first[2]), int(first[3]))
+    headers: dict[str, str] = {}
     if command == "SKIP" or (command == "PING" and version < (1, 5)):
         return Request(command, version, {}, b"")
     for _ in range(MAX_HEADERS):

@@ -8,7 +8,7 @@ import email.message
 import email.parser
 import functools
 import re
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import fast_mail_parser
 import webencodings
@@ -93,7 +93,8 @@ def _document(root: Any) -> Document:
     if subject := given.get("subject", ""):
         subject = given["subject"] = _SUBJECT_TAG.sub("", subject)
     lines = list(map(": ".join, given.items()))
-    texts, pages = [subject], []
+    texts = [subject]
+    pages: list[str] = []
     for part in _leaves(root):
         kind = part.content_type
         if part.filename:
@@ -160,7 +161,7 @@ def _convert(message: email.message.Message) -> _Part:
             headers.setdefault(name, []).append(_decode_header(value))
     kind, payload = message.get_content_type(), message.get_payload()
     if isinstance(payload, list):
-        return _Part(kind, headers, "", None, [_convert(part) for part in payload])
+        return _Part(kind, headers, "", None, list(map(_convert, cast(Any, payload))))
     kind = "text/plain" if kind.startswith(("multipart/", "message/")) else kind
     content = message.get_payload(decode=True)
     return _Part(

@@ -57,7 +57,8 @@ class Margins(LinearModel, Regressor):
     def _run_few(self, rows: Rows, order: Array, events: Events) -> Array:
         n_events = len(order)
         if rows.starts[-1] - rows.starts[0] > _FEW_ENTRIES:
-            return self.run(rows, Events(order, *(array[:n_events] for array in events[1:4])))[:, 0]
+            actions, y, w = (array[:n_events] for array in events[1:4])
+            return self.run(rows, Events(order, actions, y, w))[:, 0]
         if self._small is None:
             self._small = self._bound(self._scratch(2 * _FEW_ENTRIES))  # a step reads its row twice
         answers = np.empty((n_events, 1))

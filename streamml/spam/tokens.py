@@ -66,7 +66,7 @@ def _describe(character: str) -> int:
         return _SPACE
     if unicodedata.category(character) in ("Cf", "Cc") or _is_accent(character):
         return _INVISIBLE << _CODE_BITS
-    base, *marks = unicodedata.normalize("NFKD", character)
+    base, *marks = list(unicodedata.normalize("NFKD", character))
     folded = (base if all(map(_is_accent, marks)) else character).lower()[0]
     in_words = unicodedata.category(folded)[0] in "LM"
     return (_DIGIT if folded.isdigit() else _LETTER if in_words else _SINGLE) << _CODE_BITS | ord(folded)

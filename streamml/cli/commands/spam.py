@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from streamml.cli.options import given, options
-from streamml.cli.output import print_json, print_table, printable, say
+from streamml.cli.output import print_json, print_table, say
 from streamml.cli.spam_support import (
     columns_of,
     facts,
@@ -19,6 +19,7 @@ from streamml.cli.spam_support import (
     write_scores,
     write_stamped,
 )
+from streamml.core.wording import printable
 
 _model = click.option(
     "--model",
