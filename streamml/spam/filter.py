@@ -15,7 +15,7 @@ from streamml.core.state import Part
 from streamml.features.batches import Batch, blocks
 from streamml.spam import explanation
 from streamml.spam.inputs import Mail, read_batch, read_row
-from streamml.spam.learner import Learner
+from streamml.spam.learner import NO_EVIDENCE, Learner
 from streamml.spam.mail import Document
 from streamml.spam.passages import Passages, cut_passages, in_blocks
 from streamml.spam.verdicts import REQUIRED_POINTS, Verdict
@@ -178,7 +178,7 @@ class SpamFilter(BinaryClassifier):
             if taught > 0 or (not taught and score > threshold):
                 yield Verdict("spam", probability, max(points, REQUIRED_POINTS), bool(taught))
             else:
-                label = "ham" if taught or score < 0 else "unsure"
+                label = "ham" if taught or score < -NO_EVIDENCE else "unsure"
                 yield Verdict(label, probability, min(points, REQUIRED_POINTS - 0.1), bool(taught))
 
 

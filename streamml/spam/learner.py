@@ -22,7 +22,7 @@ _USER_FLAGS = 1 << 22
 FREE_DEBT, SILENCING_DEBT, MAX_DEBT = 2.0, 4.0, 20.0
 REPAYMENT = 0.05  # for each lesson that agrees with the global model
 DEBT_HALF_LIFE = 2000  # in other users' lessons
-LOWEST_THRESHOLD = -0.25  # however easy the ham was, mail that looks this much like it is never flagged
+NO_EVIDENCE = 0.1  # unfamiliar text scores near 0, and is never flagged, however easy the ham was
 
 
 class _Entry(NamedTuple):
@@ -72,7 +72,7 @@ class Learner(Stateful):
             recent = self._ham_scores.latest(math.ceil(20 / rate))
             probes = self.linear.sums(self._probes.draw(self._probes.size))
             limits = [_exceeded_by(rate, scores) for scores in (recent, probes)]
-            self._thresholds[rate] = max(*limits, LOWEST_THRESHOLD if rate * (len(recent) + 1) >= 2 else 0.0)
+            self._thresholds[rate] = max(*limits, NO_EVIDENCE)
         return self._thresholds[rate]
 
     def scores(self, passages: Passages) -> Array:

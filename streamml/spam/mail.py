@@ -6,6 +6,7 @@ import email.errors
 import email.header
 import email.message
 import email.parser
+import email.policy
 import functools
 import re
 from typing import Any, NamedTuple, TypeVar, cast
@@ -16,7 +17,7 @@ import webencodings
 from streamml.spam.markup import visible_text
 
 # Whatever is longer than its limit is read from both ends, so padding on one side hides nothing.
-MAX_MESSAGE = 4 << 20
+MAX_MESSAGE = 2 << 20
 MAX_BROKEN_MESSAGE = 256 << 10
 MAX_BROKEN_NESTING = 32
 MAX_PARTS = 200
@@ -24,6 +25,7 @@ MAX_HTML = 512 << 10
 MAX_TEXT = 256 << 10
 MAX_HEADER = 600
 MAX_REPEATS = 3  # of one header
+_MAX_SEARCH = 1 << 28
 
 # Only these are read: no list of other filters' verdict headers could be complete.
 HEADERS = frozenset(
@@ -73,10 +75,13 @@ def read_message(raw: bytes) -> Document:
     'subject: café'
     """
     raw = both_ends(raw, MAX_MESSAGE)
-    try:
-        return _document(fast_mail_parser.parse_email_tree(raw, mode="lazy"))
-    except fast_mail_parser.ParseError:
-        return _document(_parse_broken(both_ends(raw, MAX_BROKEN_MESSAGE)))
+    # The fast parser may search the rest of a header once for each encoded word in it.
+    if len(raw) ** 2 < 2 * _MAX_SEARCH or len(raw) * raw.count(b"=?") < _MAX_SEARCH:
+        try:
+            return _document(fast_mail_parser.parse_email_tree(raw, mode="lazy"))
+        except fast_mail_parser.ParseError:
+            pass
+    return _document(_parse_broken(both_ends(raw, MAX_BROKEN_MESSAGE)))
 
 
 def both_ends(whole: S, limit: int) -> S:
@@ -145,13 +150,22 @@ def _codec(charset: str) -> codecs.CodecInfo | None:
     return None if plain else encoding.codec_info
 
 
+class _ShortHeaders(email.policy.Compat32):
+    """Reading a header's parameters takes time that grows with the square of its length."""
+
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        name, value = super().header_source_parse(sourcelines)
+        return name, both_ends(value, 4 * MAX_HEADER)
+
+
 def _parse_broken(raw: bytes) -> _Part:
     """The standard library's parser is slower, and forgives bad base64, headers and boundaries."""
     lowered = raw.lower()
-    if lowered.count(b"multipart/") + lowered.count(b"message/") <= MAX_BROKEN_NESTING:
-        return _convert(email.message_from_bytes(raw))
-    # Its time grows with the nesting, so here it reads the headers only, and the rest is plain text.
-    return _convert(email.parser.BytesHeaderParser().parsebytes(raw))
+    nesting = lowered.count(b"multipart/") + lowered.count(b"message/")
+    if nesting <= MAX_BROKEN_NESTING and raw.count(b"\n--") <= 10 * MAX_PARTS:
+        return _convert(email.message_from_bytes(raw, policy=_ShortHeaders()))
+    # Its time grows with nesting and parts, so here it reads only the headers; the rest is plain text.
+    return _convert(email.parser.BytesHeaderParser(policy=_ShortHeaders()).parsebytes(raw))
 
 
 def _convert(message: email.message.Message) -> _Part:
@@ -178,9 +192,7 @@ def _filename(message: email.message.Message) -> str:
 
 def _decode_header(value: Any) -> str:
     try:
-        words = email.header.decode_header(
-            both_ends(value, 4 * MAX_HEADER) if isinstance(value, str) else value
-        )
+        words = email.header.decode_header(value)
     except (email.errors.MessageError, ValueError):
         return str(value)
     return "".join(word if isinstance(word, str) else _decode(word, charset or "") for word, charset in words)

@@ -38,6 +38,11 @@ def test_new_mail_gets_the_right_verdict_and_points(model):
     assert [verdict.points >= 5 for verdict in verdicts] == model.predict_many(table).to_pylist()
 
 
+@pytest.mark.parametrize("unfamiliar", ["", "совсем незнакомые слова"])
+def test_text_without_evidence_is_unsure(model, unfamiliar):
+    assert model.classify_one({"text": unfamiliar}).label == "unsure"
+
+
 @pytest.mark.parametrize("rate", [0.01, 0.1])
 def test_the_threshold_holds_flagged_ham_to_the_target(rate):
     rng, model = random.Random(1), SpamFilter(18, flagged_ham=rate)
