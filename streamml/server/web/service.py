@@ -22,7 +22,8 @@ MAX_QUEUE = 100_000
 MAX_QUEUED_BYTES = 256 << 20
 MAX_PROBABILITIES = 1 << 25  # rows times classes, in one request
 _SMALL_BODY = 16 << 10  # is handled on the event loop, as a thread would cost more than the work
-_GATHER_SECONDS = 0.05  # nobody waits for an event to be filed, so these are filed many at a time
+_GATHER_SECONDS = 0.02  # a round costs much the same for one small request as for many
+_BUSY_PREDICTIONS = 200  # single ones in a tick, from which on labels are gathered to leave them the core
 _TICK_SECONDS = 0.25
 
 
@@ -35,7 +36,8 @@ class Service:
         self._turn = asyncio.Lock()  # one request at a time is checked, timed and numbered
         self._disk = Rounds[None]("journal", lambda _: store.journal.commit())
         self._learner = Rounds[Entry]("learner", self._learn)
-        self.queued = self._queued_bytes = 0
+        self.queued = self._queued_bytes = self._n_single = 0
+        self._label_delay = 0.0
         self.rows = dict.fromkeys(("predict", "label", "learn"), 0)
         self.latest_rows: deque[Any] = deque(maxlen=KEPT_ROWS)  # for the page
         self.warnings: dict[str, str] = {}  # by cause
@@ -49,6 +51,7 @@ class Service:
             if action == "predict" and body.single and body.id is None:
                 content = dumps(answer_dicts(self._model, body)[0])
                 self.rows[action] += 1
+                self._n_single += 1
                 return JSON, content
         elif is_arrow:
             batch = await asyncio.to_thread(read_arrow, content)
@@ -73,7 +76,9 @@ class Service:
     async def keep_time(self) -> None:
         """End waits and make checkpoints, also while no request comes."""
         while not self.failure:
+            self._n_single = 0
             await asyncio.sleep(_TICK_SECONDS)
+            self._label_delay = _GATHER_SECONDS if self._n_single >= _BUSY_PREDICTIONS else 0.0
             await self._tick()
             if self.store.checkpoint_due:
                 await self._learner.run(self._checkpoint)
@@ -102,6 +107,9 @@ class Service:
             raise Refusal(429, "the queue of requests to be learned is full; retry soon", RETRY_SOON)
         size, learned = len(content), None
         self._count(1, size)
+        # A prediction waits for the disk alone, and a label for the learner too.
+        delay = self._label_delay
+        disk_delay, learner_delay = (0.0, _GATHER_SECONDS) if action == "predict" else (delay, delay)
         try:
             async with self._turn:
                 if batch is not None:  # by the columns known now, as it will be after a restart
@@ -109,10 +117,10 @@ class Service:
                 entry = await _call(small, lambda: self._admit(action, content, body, batch is not None))
                 if not entry.n_rows:
                     return
-                learned = self._learner.add(entry, _GATHER_SECONDS if action == "predict" else 0.0)
+                learned = self._learner.add(entry, learner_delay)
             if entry.x is not None:
                 self.latest_rows.extend(some_rows(entry.x))
-            await self._disk.add(None)
+            await self._disk.add(None, disk_delay)
         except OSError as error:
             self._note("journal", f"the journal cannot be written ({error.strerror}); free some disk space")
             raise Refusal(

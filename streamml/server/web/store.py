@@ -4,13 +4,12 @@ A record is the request as it came: its action (1 byte), whether it is Arrow (1)
 """
 
 import contextlib
+import ctypes
 import struct
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
-
-import pyarrow as pa
 
 from streamml.core import journal, model_file
 from streamml.core.errors import require
@@ -100,8 +99,7 @@ class Store:
                 self._checkpoints.save({"settings": self.settings, **state})
                 self._saved = self._progress()
                 self.journal.truncate(self.number)
-                # malloc would keep the large buffers that saving and the join have freed.
-                pa.system_memory_pool().release_unused()
+                _return_freed_memory()
             self.saved_at = time.time()
         finally:
             now, self._size_after = time.monotonic(), self.journal.size
@@ -129,3 +127,9 @@ class Store:
             name = f"{self._saved[0] + 1:015}.{JOURNAL}"
             with replacing(self.folder / ARCHIVE / name) as file:
                 file.write(content)
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps the large buffers that saving and the join have freed, until it is asked."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
