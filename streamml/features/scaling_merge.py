@@ -48,7 +48,7 @@ def merge_column(rows: Array, base: Array) -> Array:
         merged[scaling.REVIEW_AT] += merged[COUNT] - rows[lead, COUNT]
     merged[SEEN] = base[SEEN] + (rows[:, SEEN] - base[SEEN]).sum()
     merged[SMALLEST_HASHES:] = rows[:, SMALLEST_HASHES:].max(axis=0)
-    if rows[:, REPEATS].min() == 0 and merged[SEEN]:
+    if rows[:, REPEATS].min() < 1 and merged[SEEN]:
         # A hash that is among the smallest already changes nothing but the verdict.
         bucket = int(merged[SMALLEST_HASHES:].argmax())
         scaling.observe_repeats(merged[None], 0, (1 << 32) - int(merged[SMALLEST_HASHES + bucket]), 0.0)

@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -17,8 +19,11 @@ import streamml
 from streamml import InputError
 from streamml.core.errors import MissingExtraError
 from streamml.core.packing import pack
+from streamml.engine.sinks import open_sink
 from streamml.sources import ReadOptions, open_source
 from streamml.sources.brokers import kafka_client, kafka_topic, reading
+from streamml.sources.brokers.messages import Messages
+from streamml.sources.brokers.payloads import PayloadDecoder
 
 confluent_kafka = pytest.importorskip("confluent_kafka")
 redis = pytest.importorskip("redis")
@@ -258,6 +263,30 @@ def test_a_restart_of_the_broker_is_survived(stream):
         stream.send(events(50, 100))
         chunks += until(source, lambda chunks: len(numbers(chunks)) >= 50)
     assert sorted(numbers(chunks)) == list(range(100))
+
+
+def test_a_sink_waits_for_its_broker_to_come_back(stream):
+    server = stream.server
+    with contextlib.closing(open_sink(stream.url)) as sink:
+        server.stop()
+        (restart := threading.Timer(0.3, server.start)).start()
+        try:
+            sink.write(pa.record_batch({"n": range(50)}))
+            sink.position()
+        finally:
+            restart.join()
+    assert sorted(numbers(chunks_of(stream.url))) == list(range(50))
+
+
+def test_damaged_arrow_is_read_or_set_aside():
+    message, rng = as_arrow(events(0, 9)), random.Random(0)
+    damaged = [bytearray(message) for _ in range(500)]
+    for each in damaged:
+        each[rng.randrange(4, len(each))] ^= 1 << rng.randrange(8)
+    messages = Messages(list(map(bytes, damaged)), lambda at: ("topic", at), lambda at: {"at": at})
+    chunks = list(PayloadDecoder("topic", ReadOptions(), None).chunks(messages))
+    assert [chunk.position["cursor"]["at"] for chunk in chunks] == list(range(500))
+    assert 0 < sum(len(chunk.rejects) for chunk in chunks) < 500
 
 
 def test_a_broker_that_stays_away_is_an_error(stream, monkeypatch):

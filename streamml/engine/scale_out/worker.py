@@ -187,7 +187,8 @@ class _NoSample(Sample):
     def add_rows(self, *_: Any) -> None:
         pass
 
-    add_labels = add_rows
+    def add_labels(self, *_: Any) -> None:
+        pass
 
 
 class _AllRejects(RejectLog):
