@@ -1,4 +1,4 @@
-"""Naive Bayes classifiers. They only count, so they merge exactly."""
+"""Naive Bayes classifiers. Their counts merge exactly."""
 
 from streamml.naive_bayes.gaussian import GaussianNB
 from streamml.naive_bayes.mixed import BinaryMixedNB, MixedNB

@@ -16,8 +16,10 @@ from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import bind
 from streamml.core.state import Part
+from streamml.features import scaling
 from streamml.features.rows import Rows, empty_rows
-from streamml.naive_bayes import kernel
+from streamml.features.scaling_merge import merge_tables
+from streamml.naive_bayes import calibration, kernel
 from streamml.optim.settings import within
 from streamml.stats import moments
 from streamml.stats.dense import Dense, TakesDense
@@ -32,7 +34,13 @@ class NaiveBayes(TakesDense):
     Subclasses call `_configure` once.
     """
 
-    _parts = {"_totals": Part(grows=True), "_counts": Part(), "_moments": Part()}
+    _parts = {
+        "_totals": Part(grows=True),
+        "_counts": Part(),
+        "_moments": Part(),
+        "_scales": Part(),
+        "_calibrator": Part(grows=True),
+    }
 
     def _configure(self, numbers: int, alpha: float = 1.0, var_smoothing: float = 0.0) -> None:
         # As in scikit-learn, no smoothing at all would give the logarithm of zero.
@@ -41,12 +49,15 @@ class NaiveBayes(TakesDense):
         self._totals = np.zeros((0, 2))
         self._counts = FeatureTable(1, 1 << self.features.bits)
         self._moments = FeatureTable(4, 1 << self.features.bits)
+        self._mixed = numbers == kernel.SHRUNK
+        self._scales = scaling.new_table() if self._mixed else np.zeros((0, scaling.WIDTH))
+        self._calibrator = np.zeros((1, 3))
         self._single: tuple[Callable[..., int], Any, Any] | None = None
 
     def run(self, data: Data | Dense, events: Events) -> Array:
         with self._lock:
             y = self._class_codes(events)
-            if isinstance(data, Dense) and not (events.actions & PREDICT).any():
+            if isinstance(data, Dense) and not self._mixed and not (events.actions & PREDICT).any():
                 self._learn_dense(data, y, events.w * (events.actions == LEARN))
                 return self._answered(np.zeros((len(y), self._n_classes())))
             rows = data.take() if isinstance(data, Dense) else data
@@ -65,15 +76,21 @@ class NaiveBayes(TakesDense):
             # An empty row, and then each entry as a row of its own.
             alone = row._replace(starts=np.arange(-1, n_entries + 1).clip(0))
             order, zeros = np.arange(n_entries + 1), np.zeros(n_entries + 1)
-            scores = self._carry_out(alone, order, zeros + (PREDICT | kernel.RAW), zeros, zeros)
+            raw = zeros + (PREDICT | kernel.RAW)
+            scores = self._carry_out(alone, order, raw + kernel.UNCALIBRATED, zeros, zeros)
+            empty, whole = (
+                self._carry_out(rows, zeros[:1], raw[:1], zeros[:1], zeros[:1])[0] for rows in (alone, row)
+            )
             keys = row.keys[:n_entries].tolist()
         if scores.shape[1] < 2:
             return {}
         scores[1:] -= scores[0]
-        against, chosen = (0, 1) if self.target == "binary" else scores.sum(axis=0).argsort()[-2:]
-        prior, *shares = (scores[:, chosen] - scores[:, against]).tolist()
+        against, chosen = (0, 1) if self.target == "binary" else whole.argsort()[-2:]
+        prior, shares = float(empty[chosen] - empty[against]), scores[1:, chosen] - scores[1:, against]
+        if self._mixed and abs(shares.sum()) > 1e-9:  # calibration shrinks all parts alike
+            shares *= (whole[chosen] - whole[against] - prior) / shares.sum()
         parts, name = {"(prior)": prior}, ""
-        for key, share in zip(keys, shares, strict=True):
+        for key, share in zip(keys, shares.tolist(), strict=True):
             name = names.get(key, name)
             parts[name] = parts.get(name, 0.0) + share
         return dict(sorted(parts.items(), key=lambda part: -abs(part[1])))
@@ -122,13 +139,15 @@ class NaiveBayes(TakesDense):
 
     def _make_room(self, n_entries: int, n_classes: int) -> None:
         self._totals = widened(self._totals, n_classes)
+        self._calibrator = widened(self._calibrator, 1 + n_classes)
         self._counts.make_room(n_entries, n_classes)
         self._moments.make_room(n_entries, n_classes)
         self._single = None
 
     def _bound(self) -> Callable[..., int]:
         tables = [part for t in (self._counts, self._moments) for part in (t.slots, t.keys, t.cells)]
-        fixed = (*self._plan, self._totals, *tables, np.empty(len(self._totals)))
+        scratch = np.empty((2, len(self._totals)))
+        fixed = (*self._plan, self._totals, *tables, self._scales, self._calibrator, scratch)
         if not _machine_code:
             any_table = np.zeros((1, 4))
             _machine_code.append(bind(kernel.run_events, *fixed, any_table, any_table, *empty_rows(0, 0)))
@@ -149,6 +168,7 @@ class NaiveBayes(TakesDense):
 
     def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
         merged, classes = self.clone(), list(base.classes)
+        calibrators, scales = [], []
         for other, sign in signed_copies(others, base):
             codes, classes = labels.extend_classes(other.classes, classes)
             places = np.array(codes if self.target == "multiclass" else [0, 1], np.intp)
@@ -156,7 +176,15 @@ class NaiveBayes(TakesDense):
             merged._totals[places] += sign * other._totals
             merged._counts.absorb(other._counts, places, sign, lambda ours, theirs, by: ours + by * theirs)
             merged._moments.absorb(other._moments, places, sign, moments.combined)
+            if sign > 0:
+                scales.append(other._scales[other._scales[:, scaling.OWNER] > 0])
+                calibrators.append((np.append(0, 1 + places), other._calibrator))
         merged._make_room(0, len(merged._totals))
+        if self._mixed:
+            places, rows = merge_tables(scales, base._scales)
+            merged._scales[:] = base._scales
+            merged._scales[places] = rows
+            merged._calibrator = calibration.merged(calibrators, len(merged._totals))
         own = {name: getattr(merged, name) for name in NaiveBayes._parts if name != "_encoder"}
         own["_classes"] = classes
         return {
@@ -167,6 +195,8 @@ class NaiveBayes(TakesDense):
         super()._restored()
         widths = {len(self._totals), self._counts.cells.shape[1], self._moments.cells.shape[1]}
         require(widths == {self._n_classes()} and self._totals.shape[1] == 2, "the classes do not add up")
+        sound = self._calibrator.shape == (1 + len(self._totals), 3) and np.isfinite(self._calibrator).all()
+        require(sound, "the calibration has the wrong form")
         self._single = None
 
 

@@ -8,16 +8,21 @@ from streamml.base.protocol import LEARN, PREDICT
 from streamml.core.arrays import Array
 from streamml.core.jit import helper, lean_kernel
 from streamml.core.softmax import softmax
+from streamml.features import scaling
 from streamml.features.rows import NUMBER
+from streamml.naive_bayes import calibration
 from streamml.stats.feature_table import claim, find
 from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, bounded, pooled_at
 
 # How numbers are modelled: as counts, as scikit-learn's Gaussians, or as Gaussians that start alike.
 COUNTS, TEXTBOOK, SHRUNK = range(3)
 ROW, ACTION, LABEL, SAMPLE_WEIGHT = range(4)  # the columns of `events`
-# Actions beside PREDICT and LEARN: answer with log scores; learn with whatever room there is.
-RAW, ROOM_MADE = 4, 8
+# Actions beside PREDICT and LEARN: answer with log scores; learn with whatever room there is;
+# leave out the calibration, and with it the prior.
+RAW, ROOM_MADE, UNCALIBRATED = 4, 8, 16
 CLASS_WEIGHT, CLASS_COUNT = range(2)  # the columns of `totals`
+_SETTLED = 32  # changes of a column's value, after which its spread is trusted
+_REACH, _WILD = 8.0, 100.0  # in mean deviations
 
 
 @lean_kernel
@@ -32,7 +37,9 @@ def run_events(
     moment_slots: Array,
     moment_keys: Array,
     moments: Array,
-    products: Array,
+    scales: Array,
+    calibrator: Array,
+    scratch: Array,
     events: Array,
     answers: Array,
     starts: Array,
@@ -44,48 +51,62 @@ def run_events(
 
     The arguments are flat because a tuple takes longer to pass than a row takes to learn.
     """
-    n_classes, epsilon = len(totals), -1.0
+    n_classes, epsilon, mixed = len(totals), -1.0, numbers == SHRUNK
+    scores, products = scratch[0], scratch[1]
     for event in range(len(events)):
         row, action = np.uint64(events[event, ROW]), int(events[event, ACTION])
-        first, end = starts[row], starts[row + np.uint64(1)]
-        if action & PREDICT and n_classes:
+        first, end, w = starts[row], starts[row + np.uint64(1)], events[event, SAMPLE_WEIGHT]
+        learns = action & LEARN > 0 and w > 0
+        truth = int(events[event, LABEL]) if learns else 0
+        free = min(len(count_keys) - count_slots[-1], len(moment_keys) - moment_slots[-1])
+        fits = truth < n_classes and (end - first <= free or action & ROOM_MADE > 0)
+        calibrates = mixed and learns and fits and calibration.takes_next_row(calibrator)
+        if (action & PREDICT or calibrates) and n_classes:
             if epsilon < 0 and numbers == TEXTBOOK:
                 epsilon = var_smoothing * _largest_variance(moments, moment_slots[-1])
-            scores, n_counted = answers[event], 0.0
+            n_counted = 0.0
             for label in range(n_classes):
-                scores[label] = math.log(totals[label, CLASS_WEIGHT] + (numbers == SHRUNK))
-                products[label] = 1.0
+                scores[label], products[label] = 0.0, 1.0
             for entry in range(first, end):
                 key, x = int(np.int64(keys[np.uint64(entry)])), bounded(values[np.uint64(entry)])
                 if numbers != COUNTS and kinds[np.uint64(entry)] == NUMBER:
                     place = find(moment_slots, key)
-                    if place >= 0:
-                        _weigh_number(scores, products, moments, place, x, numbers == SHRUNK, epsilon)
+                    if mixed:
+                        x = _tamed(scales, scaling.find(scales, key), x)
+                    if place >= 0 and x == x:
+                        _weigh_number(scores, products, moments, place, x, mixed, epsilon)
                 elif x != 0:
                     place = find(count_slots, key)
                     if place >= 0:
                         n_counted += x
                         _weigh_count(scores, products, counts, place, x, alpha)
             for label in range(n_classes):
-                scores[label] += math.log(products[label])
+                scores[label] += math.log(products[label] * (1.0 if mixed else totals[label, CLASS_WEIGHT]))
                 if n_counted:
                     scores[label] -= n_counted * math.log(
                         totals[label, CLASS_COUNT] + alpha * count_slots[-1]
                     )
+            if mixed and not action & UNCALIBRATED:
+                calibration.calibrate(calibrator, totals[:, CLASS_WEIGHT], scores, products)
             if not action & RAW:
                 softmax(scores, n_classes)
-        w = events[event, SAMPLE_WEIGHT]
-        if action & LEARN and w > 0:
-            label, epsilon = int(events[event, LABEL]), -1.0
-            free = min(len(count_keys) - count_slots[-1], len(moment_keys) - moment_slots[-1])
-            if label >= n_classes or (end - first > free and not action & ROOM_MADE):
+            for label in range(n_classes if action & PREDICT else 0):
+                answers[event, label] = scores[label]
+            if calibrates:
+                calibration.learn(calibrator, scores, products, truth, w)
+        if learns:
+            if not fits:
                 return event
+            label, epsilon = truth, -1.0
+            calibrator[0, calibration.ROWS] += mixed
             n_counted = 0.0
             for entry in range(first, end):
                 key, x = int(np.int64(keys[np.uint64(entry)])), bounded(values[np.uint64(entry)])
                 if numbers != COUNTS and kinds[np.uint64(entry)] == NUMBER:
                     place = claim(moment_slots, moment_keys, key)
-                    if place >= 0:
+                    if mixed and place >= 0:
+                        x = _observed(scales, key, x, moments, place)
+                    if place >= 0 and x == x:
                         add_to_cell(moments, np.uint64(place), np.uint64(label), 0, x, w)
                 else:
                     place = claim(count_slots, count_keys, key)
@@ -95,6 +116,34 @@ def run_events(
             totals[label, CLASS_WEIGHT] += w
             totals[label, CLASS_COUNT] += n_counted * w
     return len(events)
+
+
+@helper
+def _tamed(scales: Array, at: int, x: float) -> float:
+    """A far value is brought within reach of its column's centre, and a wild one becomes NaN."""
+    if at < 0 or not scales[at, scaling.SPREAD] > 0:
+        return x
+    centre, spread = scales[at, scaling.CENTRE], scales[at, scaling.SPREAD]
+    if abs(x - centre) > _WILD * spread:
+        return np.nan
+    reach = _REACH * spread if scales[at, scaling.CHANGES] >= _SETTLED else np.inf
+    return min(max(x, centre - reach), centre + reach)  # type: ignore[no-any-return]
+
+
+@helper
+def _observed(scales: Array, key: int, x: float, moments: Array, place: int) -> float:
+    """`_tamed`, for learning. A column starts afresh when its scale changes or its first values were wild."""
+    at = scaling.find(scales, key)
+    tamed = _tamed(scales, at, x)
+    if at >= 0:
+        scales[at, scaling.OWNER] = key + 1
+        scaling.observe(scales, at, x)
+        if scales[at, scaling.COUNT] == 0:
+            for label in range(moments.shape[1]):
+                for part in range(4):
+                    moments[place, label, part] = 0.0
+            return np.nan
+    return tamed
 
 
 @helper

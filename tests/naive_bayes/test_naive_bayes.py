@@ -68,16 +68,57 @@ def test_mixed_columns_follow_the_formula():
     prices, sites, y = np.array([1.0, 2, 4, 7, 9]), np.array(list("aabbc")), np.array([0, 0, 0, 1, 1])
     model = BinaryMixedNB()
     model.learn_many(pa.table({"price": prices, "site": sites}), y)
+    model._calibrator[:, 0] = [0.5, 0.0, 0.25]  # a gain of 1.5, and a bias
     scores = []
     for own in (y == 0, y == 1):
         variance = (prices[own].var() * own.sum() + prices.var()) / (own.sum() + 1)
         density = stats.norm(prices[own].mean(), math.sqrt(variance)).pdf(5)
-        scores.append((own.sum() + 1) * density * ((sites[own] == "a").sum() + 1) / (own.sum() + 3))
+        scores.append(density * ((sites[own] == "a").sum() + 1) / (own.sum() + 3))
     x = {"price": 5, "site": "a", "unseen": "z"}
-    assert model.predict_proba_one(x)[True] == pytest.approx(scores[1] / sum(scores), 1e-12)
+    evidence = math.log(scores[1] / scores[0])
+    shrunk = 1.5 * math.copysign(math.log1p(abs(evidence)), evidence)
+    expected = special.expit(math.log(3 / 4) + 0.25 + shrunk)
+    assert model.predict_proba_one(x)[True] == pytest.approx(expected, 1e-12)
     parts = model.explain_one(x)
-    assert special.expit(sum(parts.values())) == pytest.approx(scores[1] / sum(scores), 1e-12)
-    assert parts["site=a"] == pytest.approx(math.log((1 / 5) / (3 / 6)))
+    assert special.expit(sum(parts.values())) == pytest.approx(expected, 1e-12)
+    assert parts["site=a"] == pytest.approx(math.log((1 / 5) / (3 / 6)) * shrunk / evidence)
+
+
+def losses_and_hits(model, X, y):
+    """Of predicting each row and then learning it."""
+    rows = model.encode(pa.record_batch({str(place): column for place, column in enumerate(X.T)})).data
+    chances = model.run(rows, Events.each_row(PREDICT_THEN_LEARN, y * 1.0, classes=[0, 1, 2]))
+    chances = np.hstack([1 - chances, chances]) if model.target == "binary" else chances
+    chances = chances[:, np.argsort(model.classes or [0, 1])]
+    return -np.log(chances[np.arange(len(y)), y].clip(1e-15)), chances.argmax(axis=1) == y
+
+
+@pytest.mark.parametrize(("cls", "n_classes"), [(BinaryMixedNB, 2), (MixedNB, 3)])
+def test_copies_of_a_column_do_not_make_it_too_sure(cls, n_classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=10_000)
+    x = y + rng.normal(size=len(y))
+    best = -special.log_softmax(-0.5 * (x[:, None] - np.arange(n_classes)) ** 2, axis=1)[np.arange(len(y)), y]
+    assert losses_and_hits(cls(), np.tile(x, (30, 1)).T, y)[0][100:].mean() < 1.1 * best[100:].mean()
+
+
+@pytest.mark.parametrize("cls", [BinaryMixedNB, MixedNB])
+@pytest.mark.parametrize("wild", [1e9, -1e308])
+@pytest.mark.parametrize("rows", [[0], [1], [5], [300], [50, 51, 200, 400]])
+def test_wild_rows_with_the_wrong_label_do_no_lasting_harm(cls, wild, rows):
+    X = np.random.default_rng(1).normal(size=(600, 2))
+    y = (X[:, 0] > 0).astype(int)
+    clean = losses_and_hits(cls(), X, y)[1].mean()
+    X[rows, 0], y[rows] = wild, wild < 0
+    assert losses_and_hits(cls(), X, y)[1].mean() > clean - 0.02
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_a_lasting_change_of_scale_is_followed(factor):
+    x = np.random.default_rng(2).normal(size=(4000, 1))
+    y = (x[:, 0] > 0.5).astype(int)
+    x[2000:] *= factor
+    assert losses_and_hits(BinaryMixedNB(), x, y)[1][3000:].mean() > 0.9
 
 
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
@@ -90,10 +131,7 @@ def test_the_units_of_a_column_do_not_matter(factor):
     np.testing.assert_allclose(scaled.predict_proba_many(other), plain.predict_proba_many(X[:, :3]), 1e-9)
 
 
-@pytest.mark.parametrize("cls", [GaussianNB, MixedNB, BinaryMixedNB])
-@pytest.mark.parametrize("shared", [0, 100])
-def test_merging_is_exact(cls, shared):
-    rows, scores = mixed_rows(600, 1)
+def merged_and_whole(cls, shared, rows, scores):
     y = LABELS[cls.target](scores)
     whole, base = cls(), cls()
     whole.learn_many(rows, y)
@@ -101,7 +139,26 @@ def test_merging_is_exact(cls, shared):
     workers = [copy.deepcopy(base) for _ in range(4)]  # the last learns nothing
     for place, worker in enumerate(workers[:3]):
         worker.learn_many(rows[shared + place :: 3], y[shared + place :: 3])
-    merged = model_file.loads(model_file.dumps(streamml.merge(workers, base)))
+    return model_file.loads(model_file.dumps(streamml.merge(workers, base))), whole, y
+
+
+@pytest.mark.parametrize("cls", [MixedNB, BinaryMixedNB])
+@pytest.mark.parametrize("shared", [0, 100])
+def test_all_but_the_calibration_merges_exactly(cls, shared):
+    numbers = np.random.default_rng(0).normal(size=600)
+    rows = [{"x": x, "site": "abc"[int(3 * x) % 3]} for x in numbers]
+    merged, whole, _ = merged_and_whole(cls, shared, rows, numbers)
+    for x in rows[:50]:
+        assert merged.predict_proba_one(x) == pytest.approx(whole.predict_proba_one(x), abs=0.15)
+    merged._calibrator[:] = whole._calibrator[:] = 0.0
+    for x in rows[:50]:
+        assert merged.predict_proba_one(x) == pytest.approx(whole.predict_proba_one(x), 1e-9)
+
+
+@pytest.mark.parametrize("shared", [0, 100])
+def test_merging_is_exact(shared):
+    rows, scores = mixed_rows(600, 1)
+    merged, whole, y = merged_and_whole(GaussianNB, shared, rows, scores)
     for x, label in zip(rows[-50:], y[-50:], strict=True):
         assert merged.predict_proba_one(x) == pytest.approx(whole.predict_proba_one(x), 1e-9)
         merged.learn_one(x, label)
@@ -135,7 +192,8 @@ def test_a_flood_of_ids_leaves_the_frequent_features():
     model, y = BinaryMixedNB(features=Features(bits=10)), np.arange(50_000) % 2
     model.learn_many(pa.table({"id": np.arange(50_000).astype(str), "site": y.astype(str)}), y)
     assert model.describe()["features_kept"] <= 512
-    assert model.explain_one({"site": "1"})["site=1"] == pytest.approx(math.log(25_001))
+    model._calibrator[:] = 0.0
+    assert model.explain_one({"site": "1"})["site=1"] == pytest.approx(math.log1p(math.log(25_001)))
 
 
 @pytest.mark.parametrize("make", [GaussianNB, lambda: GaussianNB(0), MixedNB, lambda: MultinomialNB(0)])
