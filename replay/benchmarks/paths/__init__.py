@@ -1,0 +1,1 @@
+"""Every model and statistic through every interface, beside its fastest peer."""
