@@ -74,7 +74,9 @@ def read_message(raw: bytes) -> Document:
     >>> read_message(b"Subject: =?utf-8?q?caf=C3=A9?=\\nX-Spam-Flag: YES\\n\\nhello").headers
     'subject: café'
     """
-    raw = both_ends(raw, MAX_MESSAGE)
+    raw = both_ends(raw, MAX_MESSAGE).removeprefix(codecs.BOM_UTF8)
+    if b"\n" not in raw:
+        raw = raw.replace(b"\r", b"\n")
     # The fast parser may search the rest of a header once for each encoded word in it.
     if len(raw) ** 2 < 2 * _MAX_SEARCH or len(raw) * raw.count(b"=?") < _MAX_SEARCH:
         try:

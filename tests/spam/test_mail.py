@@ -60,6 +60,7 @@ def test_html_gives_what_a_reader_sees_and_where_it_links():
         b"Content-Type: multipart/mixed; boundary=b\n\n" + b"--b\n\npad\n" * 5000 + b"--b\n\nhidden\n--b--",
         b"Subject: " + b"=?utf-8?q?a?= " * 100_000 + b"\n\nhidden",
         b' x\nContent-Type: text/plain; a="' + b";" * 200_000 + b"\n\nhidden",
+        b"To: a\r\rhidden",
         b"X-Pad: x\n" * 20_000 + b"\nhidden",
         b"\n" + b"pad " * 2_000_000 + b"hidden",
         b"Content-Type: text/html\n\n" + b"<div>" * 200_000 + b"hidden",
