@@ -1,24 +1,26 @@
 """The file that holds a model or a checkpoint. docs/file-formats.md gives the layout."""
 
+import contextlib
 import hashlib
 import itertools
 import json
 import os
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from streamml.core import packing
-from streamml.core.errors import ModelFileError
+from streamml.core.errors import ModelFileError, StreammlError
 from streamml.core.files import replacing
 
 MAGIC = b"\x89SML\r\n\x1a\n"
 FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<8sIQ")  # magic, format version, length of the JSON header
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-# What a header with a valid checksum but senseless content can cause.
+# What a file with a valid checksum but senseless content can cause.
 _NONSENSE = (
     ValueError,
     TypeError,
@@ -28,7 +30,7 @@ _NONSENSE = (
     RuntimeError,
     MemoryError,
     StopIteration,
-    OSError,
+    struct.error,
     pa.ArrowException,
 )
 
@@ -59,8 +61,28 @@ def loads(content: bytes, name: str = "the model") -> Any:
         ends = itertools.accumulate(header["blobs"], initial=_PREFIX.size + header_size)
         blobs: list[Any] = [body[start:end] for start, end in itertools.pairwise(ends)]
         return packing.unpack(header["content"], blobs)
+    except (*_NONSENSE, OSError) as error:  # Arrow reports bad data as an OSError
+        raise _invalid(name, error) from error
+
+
+@contextlib.contextmanager
+def refusing_nonsense(name: str) -> Iterator[None]:
+    """For the first use of saved data that only its user can judge: a position, or a journal's record."""
+    try:
+        yield
+    except StreammlError:
+        raise
     except _NONSENSE as error:
-        raise ModelFileError(f"{name} is not a valid streamml file: {error}") from error
+        raise _invalid(name, error) from error
+
+
+def _invalid(name: str, error: Exception) -> ModelFileError:
+    if isinstance(error, MemoryError):
+        return ModelFileError(f"{name} needs more memory than there is; load it on a larger machine")
+    # The cause may quote the file.
+    cause = "".join(char if char.isprintable() else " " for char in f"{error!s:.200}")
+    cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
+    return ModelFileError(f"{name} is not a valid streamml file ({cause}); restore it from a copy")
 
 
 def save(value: Any, path: str | os.PathLike[str]) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from streamml.core.errors import ModelFileError, require
 
 MAX_BLOB_BYTES = 1 << 35
+_MOST_COMPRESSION = 1 << 15  # zstd's densest block is 4 bytes for 128 KiB
 _DTYPES = {np.dtype(code).name for code in "?bBhHiIqQfd"}
 T = TypeVar("T")
 
@@ -46,15 +47,19 @@ def pack(value: Any, foreign: bool = False) -> tuple[Any, list[bytes]]:
 
 def unpack(tree: Any, blobs: list[bytes]) -> Any:
     """The inverse of `pack`."""
+    return _unpack(tree, dict(enumerate(blobs)))
+
+
+def _unpack(tree: Any, blobs: dict[int, bytes]) -> Any:
     if not isinstance(tree, dict):
-        return [unpack(item, blobs) for item in tree] if isinstance(tree, list) else tree
+        return [_unpack(item, blobs) for item in tree] if isinstance(tree, list) else tree
     match tree:
         case {"float": str(text)}:
             return float(text)
         case {"tuple": list(items)}:
-            return tuple(unpack(items, blobs))
+            return tuple(_unpack(items, blobs))
         case {"dict": list(pairs)}:
-            return dict(unpack(pairs, blobs))
+            return dict(_unpack(pairs, blobs))
         case {"bytes": blob}:
             return _inflate(blob, blobs).to_pybytes()
         case {"array": blob, "dtype": str(dtype), "shape": list(shape)} if dtype in _DTYPES:
@@ -67,7 +72,7 @@ def unpack(tree: Any, blobs: list[bytes]) -> Any:
             return table
         case {"object": name, "content": content}:
             cls: Any = name if isinstance(name, type) else _find_class(name)
-            return cls._unpack(unpack(content, blobs))
+            return cls._unpack(_unpack(content, blobs))
         case {"foreign": (value,)} if isinstance(tree["foreign"], tuple):  # JSON cannot spell a tuple
             return value
     raise ValueError("it holds an unknown kind of value")
@@ -128,10 +133,13 @@ class _Packer:
         return [len(self.blobs) - 1, len(raw)]
 
 
-def _inflate(blob: list[int], blobs: list[bytes]) -> pa.Buffer:
+def _inflate(blob: list[int], blobs: dict[int, bytes]) -> pa.Buffer:
+    """Each blob serves once, so that a small file cannot claim much memory."""
     index, size = blob
+    compressed = blobs.pop(index, b"")
     require(0 <= size <= MAX_BLOB_BYTES, "an array is larger than 32 GiB")
-    return pa.Codec("zstd").decompress(blobs[index], size)
+    require(compressed and size <= len(compressed) * _MOST_COMPRESSION, "an array's data is missing")
+    return pa.Codec("zstd").decompress(compressed, size)
 
 
 def _stored_name(cls: type) -> str:

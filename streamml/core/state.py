@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from river import base as river_base
 
-from streamml.core import packing
+from streamml.core import forms, packing
 from streamml.core.errors import InputError, require
 from streamml.core.merging import MergeRule
 
@@ -22,11 +22,23 @@ class Part:
     It holds an array, plain data, an Arrow table, a `Stateful`, or lists, tuples and dicts of these.
     `merge` combines it across workers; a nested `Stateful` merges by its own rules. A loaded value
     must have the type, dtype and shape of a new object's. With `grows` only dtype and number of axes
-    count, and a part that starts as None may hold anything: `_restored` checks the rest.
+    count, and a part that starts as None may hold anything.
+
+    A loaded value must also have the `form`, which says what a container holds, and lie `within` the
+    range. An int that starts at 0 is a count, and any other fits 64 bits. `_restored` checks the rest.
     """
 
     merge: MergeRule | None = None
     grows: bool = False
+    form: Any = Any
+    within: tuple[Any, Any] | None = None
+
+    def admits(self, value: Any, fresh: Any) -> bool:
+        """Whether a loaded value, of the type of a new object's, is as declared."""
+        bounds = self.within
+        if bounds is None and type(fresh) is int:
+            bounds = forms.COUNT if fresh == 0 else (-(1 << 63), (1 << 63) - 1)
+        return forms.conforms(value, self.form) and (bounds is None or forms.lies_within(value, bounds))
 
 
 class Settings(river_base.Base, packing.Packable):
@@ -108,7 +120,10 @@ class Stateful(Settings):
     @classmethod
     def _unpack(cls, packed: dict[str, Any]) -> Self:
         self = super()._unpack(packed)
-        self._restore({name: packed["state"][name.lstrip("_")] for name in cls._parts})
+        parts = {name: packed["state"][name.lstrip("_")] for name in cls._parts}
+        for name, part in cls._parts.items():
+            require(part.admits(parts[name], getattr(self, name)), f"{name} is out of bounds")
+        self._restore(parts)
         return self
 
     def _restore(self, parts: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ CURRENT = ROOT / f"v{FORMAT_VERSION}"
 
 
 def plain(answer):
-    """One flat dict of numbers and texts, by path, which `pytest.approx` can compare."""
+    """One flat dict of numbers and texts, by path."""
     if isinstance(answer, np.ndarray | np.generic):
         answer = answer.tolist()
     if not isinstance(answer, dict | list | tuple):

@@ -21,7 +21,8 @@ from streamml.core.errors import StreammlError
 
 CPU_SECONDS = 5  # for one attempt, which usually takes milliseconds
 SILENT_SECONDS = 300  # for a deadlock, which uses no processor
-MORE_MEMORY = 3 << 30
+# Beyond what the process had. Tables are reserved in full but cost nothing until they are written.
+MORE_RESIDENT, MORE_RESERVED = 1 << 30, 12 << 30
 
 
 class Finding(NamedTuple):
@@ -51,7 +52,7 @@ def fuzz(name, target, seeds, seconds=float("inf")):
     return findings, counts
 
 
-def generator(name, seed):
+def _generator(name, seed):
     return random.Random(f"{name} {seed}")
 
 
@@ -66,15 +67,16 @@ def _outcomes(name, trial, seeds, end):
             change = None
             try:
                 change = reader.recv()
-                if not reader.poll(SILENT_SECONDS):
-                    child.kill()
+                if excess := _watch(child, reader):
+                    yield seed, change, excess
+                    return
                 yield seed, change, reader.recv()
             except EOFError:
                 child.join()
                 if change is None and child.exitcode:
                     raise RuntimeError(f"the fuzzer itself failed on {name}, seed {seed}") from None
                 if change is not None:
-                    hung = -child.exitcode in (signal.SIGPROF, signal.SIGKILL)
+                    hung = child.exitcode == -signal.SIGPROF
                     yield seed, change, "a hang" if hung else f"a crash, status {child.exitcode}"
                 return
     finally:
@@ -82,18 +84,32 @@ def _outcomes(name, trial, seeds, end):
         child.join()
 
 
+def _watch(child, reader):
+    """Wait for the attempt to end, or return the cap that it broke."""
+    end = time.monotonic() + SILENT_SECONDS
+    while not reader.poll(0.05):
+        if _memory(child.pid)[1] > _memory("self")[1] + MORE_RESIDENT:
+            return "a huge allocation"
+        if time.monotonic() > end:
+            return "a deadlock"
+    return None
+
+
+def _memory(process):
+    """Bytes reserved, and bytes resident that no file backs."""
+    reserved, resident, shared = map(int, Path(f"/proc/{process}/statm").read_text().split()[:3])
+    return reserved * resource.getpagesize(), (resident - shared) * resource.getpagesize()
+
+
 def _work(name, trial, seeds, end, writer):
-    statm = Path("/proc/self/statm")
-    if statm.exists():
-        limit = int(statm.read_text().split()[0]) * resource.getpagesize() + MORE_MEMORY
-        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    resource.setrlimit(resource.RLIMIT_AS, (_memory("self")[0] + MORE_RESERVED,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # The signal's default action ends the process even inside a kernel. Compiling is not a hang.
     jit.compile_listeners.append(lambda: signal.setitimer(signal.ITIMER_PROF, 20 * CPU_SECONDS))
     for seed in seeds:
         if time.monotonic() >= end:
             return
-        change, attempt = trial(generator(name, seed))
+        change, attempt = trial(_generator(name, seed))
         writer.send(ascii(change)[1:-1][:300])
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         outcome = _outcome(attempt)
@@ -104,10 +120,9 @@ def _work(name, trial, seeds, end, writer):
 def _outcome(attempt):
     try:
         attempt()
-    except Exception as error:
-        # Here the cap refused; without one the memory would have been taken, or a kernel gone astray.
+    except BaseException as error:  # a panic in a library's Rust is no `Exception`
         cause = error.__cause__
-        lucky = isinstance(cause, MemoryError) or str(cause) == "index is out of bounds"
+        lucky = str(cause) == "index is out of bounds"  # without bounds checks the kernel would have gone on
         if isinstance(error, StreammlError) and not lucky:
             return "refused"
         error = cause if lucky else error

@@ -13,14 +13,15 @@ import pyarrow as pa
 from streamml.core import model_file, packing
 
 _PREFIX = struct.Struct("<8sIQ")
-_WHOLE = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 255, 65_536, 10**7, 2**31 - 1, 2**40, 2**63 - 1, 10**30]
+_WHOLE = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 28, 255, 65_536, 10**7]
+_WHOLE += [2**28, 2**31 - 1, 2**40, 2**62, 2**63 - 1, 10**30]
 _REAL = [math.nan, math.inf, -math.inf, -1e308, -1.0, 0.0, 5e-324, 0.5, 3.0, 1e6, 1e18, 1e308]
 _STRANGERS = [None, True, -1, 7, 0.5, "", "x", [], [None], {"tuple": []}, {"dict": []}, {"float": "nan"}]
 
 
-def seal(tree, blobs=()):
+def seal(tree, blobs=(), version=model_file.FORMAT_VERSION):
     header = json.dumps({"blobs": list(map(len, blobs)), "content": tree}).encode()
-    body = _PREFIX.pack(model_file.MAGIC, model_file.FORMAT_VERSION, len(header)) + header + b"".join(blobs)
+    body = _PREFIX.pack(model_file.MAGIC, version, len(header)) + header + b"".join(blobs)
     return body + hashlib.sha256(body).digest()
 
 
