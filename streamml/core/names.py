@@ -1,6 +1,7 @@
-"""How column names are compared: without regard to letter case or surrounding spaces."""
+"""How column names are compared: without regard to letter case, surrounding spaces or Unicode form."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 from streamml.core.errors import InputError
@@ -8,7 +9,7 @@ from streamml.core.errors import InputError
 
 def canonical(name: object) -> str:
     """The one spelling under which a column is known."""
-    return str(name).strip().casefold()
+    return unicodedata.normalize("NFC", str(name).strip().casefold())
 
 
 def find_column(wanted: str, names: Iterable[str], role: str) -> str:
