@@ -25,7 +25,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "model": _value(
         "NAME[:k=v,...]",
         "logistic (the default), perceptron, svm, softmax, linear, ranksvm, bayes, tree, forest, boosting, "
-        "leaves, mf or hashed-mf, as in logistic:optimizer=adam,lr=0.01. Repeat it to compare several.",
+        "leaves, mf, hashed-mf or als, as in logistic:optimizer=adam,lr=0.01. Repeat it to compare several.",
         multiple=True,
     ),
     "positive": _value("VALUE", "The positive label, if the pair is not a usual one such as 0/1."),

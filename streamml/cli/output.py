@@ -1,5 +1,6 @@
 """What commands print: results on standard output, everything else on standard error."""
 
+import contextlib
 import json
 import math
 import sys
@@ -27,6 +28,11 @@ def announce_compilation() -> None:
         say("Compiling for this machine. This happens once; later runs start at once.")
 
     compile_listeners.append(announce)
+
+
+def beside(*outputs: str | None) -> contextlib.AbstractContextManager[Any]:
+    """Within it, results are printed on standard error if one of these outputs has standard output."""
+    return contextlib.redirect_stdout(sys.stderr if "-" in outputs else sys.stdout)
 
 
 def print_json(value: Any) -> None:

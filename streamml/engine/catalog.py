@@ -30,6 +30,7 @@ MODELS: dict[str, dict[Any, str]] = {
     "leaves": {None: "snapshot.LeafLogisticRegression"},
     "mf": dict.fromkeys(("binary", "regression"), "reco.FunkMF"),
     "hashed-mf": dict.fromkeys(("binary", "regression"), "reco.HashedMF"),
+    "als": {None: "reco.ALS"},
 }
 _OPTIMIZERS = {
     "sgd": "optim.SGD",
@@ -81,12 +82,12 @@ class Spec(NamedTuple):
         if "user" in own:
             require(shared["user"] and shared["item"], f"--model {self.name} needs --user COL and --item COL")
             arguments |= {"loss": "log"} if target == "binary" and "loss" in own else {}
-        known = [*own]
+        known = [name for name in own if name != "features"]
         try:
             # A named optimiser comes first, as FTRL has an l1 and l2 of its own.
             if "optimizer" in own and "optimizer" in settings:
                 arguments["optimizer"] = _optimizer(settings.pop("optimizer"), settings, known)
-            arguments |= _take(settings, own)
+            arguments |= _take(settings, [name for name in own if name != "features"])
             if "features" in own:
                 arguments["features"] = Features(**features | _take(settings, ("bits", "scale")))
                 known += ["bits", "scale"]

@@ -33,6 +33,10 @@ class ColumnCheck:
             self._roles, self._awaited = {}, self._roles | self._awaited
         self._warn, self._file = warn, ""
         self._names: list[str] = []
+        known = set(map(canonical, expected))
+        for role, name in job.roles.items():
+            if canonical(name) in known and not (role == "id" and id_is_feature(job, expected)):
+                warn(f"the model learned from the column {name!r:.60}, which --{role} now keeps from it")
 
     def see(self, chunk: Chunk) -> None:
         """Look at a chunk that has rows."""
@@ -70,6 +74,12 @@ class ColumnCheck:
             self._warn(f"{file} lacks the column{'s' * (len(names) > 1)} {_listed(names)} {why}")
 
 
+def id_is_feature(job: Job, known: Collection[str]) -> bool:
+    """Whether models still read the --id column: as the user or item, or to predict as they learned."""
+    needed = [*filter(None, (job.user, job.item)), *(() if job.learn else known)]
+    return bool(job.id) and canonical(job.id) in map(canonical, needed)
+
+
 def names_in(chunk: Chunk) -> list[str]:
     """The names of a chunk's columns, read or not."""
     return [*column_names(chunk.batch.schema), *chunk.skipped]
@@ -96,6 +106,10 @@ def lists_only_positives(job: Job, chunk: Chunk, warn: Callable[[str], None]) ->
         raise InputError(f"the labels have no column {wanted}; {remedy}{choice}")
     if others and job.label:
         warn(f"the labels have no column {job.label!r}, only {_listed(others)}, so each counts as positive")
+    elif others:
+        warn(
+            f"each label counts as positive; if one of {_listed(others)} says which are, name it with --label"
+        )
     return True
 
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from streamml.core.arrays import Array
 from streamml.core.arrow import to_arrow
+from streamml.core.errors import require
 from streamml.core.names import canonical
 
 
@@ -31,6 +32,9 @@ def split_off(batch: pa.RecordBatch, names: Collection[str]) -> tuple[dict[str, 
     while any(_holds(field, wanted) for field in batch.schema if "." in "".join(wanted)):
         (batch,) = pa.Table.from_batches([batch]).flatten().to_batches()
     places = {canonical(name): at for at, name in enumerate(batch.schema.names)}
+    for at, name in enumerate(batch.schema.names if len(places) < batch.num_columns else ()):
+        twice = canonical(name) in wanted and places[canonical(name)] != at
+        require(not twice, f"two columns are named {name!r:.60} (letter case and spaces aside); rename one")
     found = {name: batch.column(places[canonical(name)]) for name in names if canonical(name) in places}
     others = [at for at, name in enumerate(batch.schema.names) if canonical(name) not in wanted]
     return found, batch.select(others)

@@ -20,11 +20,9 @@ from streamml.engine.pipeline import Piece, pieces
 from streamml.engine.rejects import RejectLog
 from streamml.engine.result import Result
 from streamml.engine.sinks import Sink, open_sink
-from streamml.engine.units import microseconds
 from streamml.engine.watching import Watcher
 from streamml.sources import Chunk
 
-_SHOWN_REJECTS = 5
 _KEPT_WARNINGS = 100  # and the latest; the watcher hears them all
 
 
@@ -44,20 +42,16 @@ class _Run:
         self._started = time.perf_counter()
         self._job, self._watcher, self._stack = job, watcher, stack
         lineup = Lineup(job)
-        unsupervised = not job.learn or any(model.target == "cluster" for model in lineup.ready)
-        require(job.label or job.labels or unsupervised, "name the column to predict with --label")
         self._checkpoints = None
         if job.checkpoint:
-            every = None if job.checkpoint_every is None else microseconds(job.checkpoint_every, "") / 1e6
-            self._checkpoints = stack.enter_context(Checkpoints(job.checkpoint, job.identity(), every))
+            checkpoints = Checkpoints(job.checkpoint, job.identity(), job.checkpoint_seconds)
+            self._checkpoints = stack.enter_context(checkpoints)
         saved = (self._checkpoints and self._checkpoints.load()) or {}
         self._rows = self._resumed_at = saved.get("rows", 0)
         self._warnings: list[str] = saved.get("warnings", [])
         self._hints = saved.get("hints") or column_hints(job, lineup.ready)
         self._rejects: RejectLog = saved.get("rejects") or RejectLog()
-        self._n_shown = 0
-        expected = [name for model in lineup.ready for name in model.columns]
-        self._columns = ColumnCheck(job, expected, self._warn, resumed=bool(saved))
+        self._columns = ColumnCheck(job, lineup.columns, self._warn, resumed=bool(saved))
         self._events = Feed(job.sources, job, self._hints, saved.get("events"), self._warn)
         stack.callback(self._events.close)
         self._labels = LabelFeed(job, saved.get("labels"), self._rejects, self._warn) if job.labels else None
@@ -139,9 +133,7 @@ class _Run:
     def _judge(self, progress: float | None) -> None:
         self._rejects.check(self._rows + self._loop.label_rows, self._job.max_rejects, progress)
         refuse_disorder(self._loop)
-        for file, line, reason, _ in self._rejects.first[self._n_shown : _SHOWN_REJECTS]:
-            self._watcher.warn(f"set aside {file} line {line}: {reason}")
-            self._n_shown += 1
+        self._rejects.show(self._watcher.warn)
         for message in urgent_warnings(self._loop):
             self._warn(message)
 

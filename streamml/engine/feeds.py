@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from streamml.base.protocol import Learner
-from streamml.engine.column_check import lists_only_positives
+from streamml.core.names import canonical
+from streamml.engine.column_check import id_is_feature, lists_only_positives
 from streamml.engine.job import Job
 from streamml.engine.loop import Loop
 from streamml.engine.pipeline import BACKLOG_ROWS
@@ -23,7 +24,7 @@ _BACKLOG_PATIENCE = 10  # empty chunks
 def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
     """The arguments of `ReadOptions` by which columns are read as the flags and existing models take them."""
     kinds: dict[str, str] = {}
-    text = [*job.categorical, *job.text, job.task, job.user, job.item, job.id]
+    text = [*job.categorical, *job.text, job.task, job.user, job.item]
     ignore, complete = set(job.ignore), not job.learn
     for at, model in enumerate(models):
         kinds |= model.columns
@@ -32,6 +33,8 @@ def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
             text += [*(features.categorical or ()), *(features.text or ()), features.task]
             own = set(features.ignore or ())
             ignore = (ignore & own if at else own) | set(job.ignore)
+    if not (id_is_feature(job, kinds) and kinds.get(canonical(job.id), "category") != "category"):
+        text.append(job.id)
     roles = ReadOptions(columns=list(job.roles.values()))
 
     def of_kind(*wanted: str) -> list[str]:

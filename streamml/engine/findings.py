@@ -1,12 +1,15 @@
 """What a user should hear about a run, in words."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from streamml.core.errors import InputError
+from streamml.core.names import canonical
 from streamml.core.wording import counted
 from streamml.engine.leaks import find_leaks
 from streamml.engine.loop import Loop
 from streamml.engine.times import TimeOrder
+from streamml.sources.protocol import within
 
 _FEWEST_TO_REFUSE = 100
 _WORRYING_SHARE = 0.05
@@ -33,14 +36,23 @@ def final_warnings(loop: Loop) -> Iterator[str]:
     for stream, order in _orders(loop).items():
         if order.far_from_sorted:
             yield _disorder(stream, order)
+    if (join := loop.join) and join.by != "rows" and loop.scored > 1:
+        span = loop.event_order.latest - loop.event_order.earliest
+        if join.wait > span and join.holds_labels:
+            yield (
+                f"the events span only {span / 1e6:,.0f} s, less than the wait, so all were predicted before "
+                "any was learned; shorten the wait, or give a --date-format if --time is not in seconds"
+            )
     for column in find_leaks(loop.sample, loop.target):
+        if not any(_reads(model, column) for model in loop.models.values()):
+            continue
         yield (
             f"the column {column!r:.80} all but gives the label away; if it is not known when an event "
             "arrives, leave it out with --ignore"
         )
     if loop.join and loop.join.by == "id":
         counts = loop.join.counts()
-        if (late := counts["labels_late"]) > _WORRYING_SHARE * loop.label_rows:
+        if (late := counts["labels_late"]) - counts["overflowed"] > _WORRYING_SHARE * loop.label_rows:
             yield f"{counted(late, 'label')} came after the wait, unused; a longer --wait would use them"
         if (unknown := counts["labels_unknown"]) > _WORRYING_SHARE * loop.label_rows:
             yield f"{counted(unknown, 'label')} matched no event; check --id in both streams"
@@ -54,6 +66,13 @@ def final_warnings(loop: Loop) -> Iterator[str]:
             skips = loop.join.unlabelled == "skip"
             remedy = "if only positives are listed, add --unlabelled negative" if skips else "check --labels"
         yield f"all labels are of one class, so AUC is undefined; {remedy}"
+
+
+def _reads(model: Any, column: str) -> bool:
+    if hasattr(model, "user"):
+        return canonical(column) in (canonical(model.user), canonical(model.item))
+    ignored = getattr(getattr(model, "features", None), "ignore", None) or ()
+    return not within(canonical(column), set(map(canonical, ignored)))
 
 
 def _orders(loop: Loop) -> dict[str, TimeOrder]:

@@ -27,6 +27,7 @@ class Roles(Settings):
         weight: str | None = None,
         ignore: tuple[str, ...] | None = None,
         date_format: str | None = None,
+        id_is_feature: bool = False,
     ) -> None:
         self.label = label
         self.id = id
@@ -34,6 +35,7 @@ class Roles(Settings):
         self.weight = weight
         self.ignore = ignore
         self.date_format = date_format
+        self.id_is_feature = id_is_feature
 
     def split(self, batch: pa.RecordBatch) -> tuple[dict[str, pa.Array], pa.RecordBatch]:
         """The column of each role that has one (all null if the batch lacks it), and the features."""
@@ -42,6 +44,8 @@ class Roles(Settings):
         columns = {
             role: found[name] if name in found else pa.nulls(len(batch)) for role, name in named.items()
         }
+        if self.id_is_feature and self.id in found:
+            features = features.append_column(self.id, found[self.id])
         if self.date_format and "time" in columns:
             columns["time"] = parse_times(columns["time"], self.date_format)
         return columns, features

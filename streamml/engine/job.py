@@ -1,17 +1,16 @@
 """The settings of a replay, checked against each other before anything is read."""
 
 import dataclasses
-import fnmatch
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Self
 
 from streamml.core.errors import require
 from streamml.core.names import canonical
 from streamml.engine import units
+from streamml.engine.places import check_outputs, is_job_file, place_of
 from streamml.engine.units import choose
 
 _CHOICES = {
@@ -109,11 +108,16 @@ class Job:
             return int(self.delay), "rows"
         return units.microseconds(self.delay, "--delay"), "time"
 
+    @property
+    def checkpoint_seconds(self) -> float | None:
+        every = self.checkpoint_every
+        return None if every is None else units.microseconds(every, "--checkpoint-every") / 1e6
+
     def identity(self) -> dict[str, Any]:
         """The settings that a checkpoint holds for, by flag."""
         settings = {name: value for name, value in vars(self).items() if name not in _FREE}
-        settings |= {name: [_place(source) for source in settings[name]] for name in INPUTS}
-        settings |= {name: settings[name] and _place(settings[name]) for name in ("predictions", "rejects")}
+        settings |= {name: [place_of(source) for source in settings[name]] for name in INPUTS}
+        settings |= {name: settings[name] and place_of(settings[name]) for name in ("predictions", "rejects")}
         settings |= {name: settings[name] and canonical(settings[name]) for name in _COLUMNS}
         settings["wait" if self.labels else "delay"] = self.waiting
         settings["unlabelled"] = self.unlabelled or "skip"
@@ -126,26 +130,31 @@ class Job:
             value = getattr(self, name)
             if name != "model" or not isinstance(value, dict):
                 setattr(self, name, tuple(value) if isinstance(value, list | tuple) else (value,))
+        self.model = self.model or ()
         for name in ("ignore", "categorical", "text", "numeric"):
             setattr(self, name, units.names(getattr(self, name), flag(name)))
         self.cross = units.pairs(self.cross)
         for name in OUTPUTS:
             if isinstance(getattr(self, name), os.PathLike):
                 setattr(self, name, os.fspath(getattr(self, name)))
+            if getattr(self, name) == "/dev/stdout":  # opening it afresh would empty the file behind it
+                setattr(self, name, "-")
         for name in (*_COLUMNS, *OUTPUTS, "encoding", "format", "date_format", "scheduler"):
             value = getattr(self, name)
             require(value is None or (isinstance(value, str) and value), f"{flag(name)} takes a name")
         for name in ("bits", "max_pending", "batch_size", "workers"):
             value = getattr(self, name)
-            whole = value is None or (isinstance(value, Integral) and int(value) >= 1)
+            whole = value is None or (isinstance(value, Integral) and value is not True and int(value) >= 1)
             require(whole, f"{flag(name)} takes a whole number from 1, not {value!r:.60}")
         for name, choices in _CHOICES.items():
             require(getattr(self, name) in (None, *choices), f"{flag(name)} takes {' or '.join(choices)}")
         require(isinstance(self.follow, bool), "follow takes true or false")
         self.max_rejects = units.share(self.max_rejects, "--max-rejects")
-        if self.checkpoint_every is not None:
-            require(self.checkpoint, "--checkpoint-every needs --checkpoint DIR")
-            units.microseconds(self.checkpoint_every, "--checkpoint-every")
+        require(
+            self.checkpoint_seconds is None or self.checkpoint, "--checkpoint-every needs --checkpoint DIR"
+        )
+        for source in filter(is_job_file, self.sources):
+            require(False, f"{source} is a job file, which goes alone, and only to `streamml replay`")
 
     def _check_labels(self) -> None:
         if self.labels:
@@ -163,38 +172,11 @@ class Job:
         require(not self.label or canonical(self.label) not in used, "--label needs a column of its own")
 
     def _check_outputs(self) -> None:
-        taken = {_place(source): "a source" for source in (*self.sources, *self.labels)}
-        for name in OUTPUTS:
-            if (output := getattr(self, name)) is None or not units.is_path(output):
-                continue
-            path = Path(output).resolve()
-            if name != "save":
-                taken |= {_place(source): "the saved model" for source in self.from_}
-            if path.exists() and not (path.is_file() or path.is_dir()):  # a device or a pipe
-                continue
-            clash = taken.get(str(path))
-            require(not clash, f"{flag(name)} {output} would overwrite {clash}; choose another name")
-            taken[str(path)] = flag(name)
-            if name in ("predictions", "rejects") and not path.name.startswith((".", "_")):
-                for source in filter(units.is_path, (*self.sources, *self.labels)):
-                    within = path.is_relative_to(_place(source)) or _matches(path, _place(source))
-                    require(not within, f"{flag(name)} {output} would be read as part of {source}; move it")
-            if name != "checkpoint":
-                require(not path.is_dir(), f"{flag(name)} needs a file, but {output} is a folder")
-                made = self.checkpoint and Path(self.checkpoint).resolve().is_relative_to(path.parent)
-                require(made or path.parent.is_dir(), f"there is no folder {path.parent} for {flag(name)}")
+        outputs = {flag(name): getattr(self, name) for name in OUTPUTS if getattr(self, name)}
+        if not self.learn and self.predictions:
+            outputs["--output"] = outputs.pop("--predictions")
+        check_outputs(outputs, (*self.sources, *self.labels), self.from_)
 
 
 def flag(name: str) -> str:
     return "the source" if name == "sources" else "--" + name.strip("_").replace("_", "-")
-
-
-def _matches(path: Path, glob: str) -> bool:
-    return fnmatch.fnmatchcase(str(path), glob.replace("**/", "*")) if "**" in glob else path.match(glob)
-
-
-def _place(source: Any) -> str:
-    if units.is_path(source):
-        return str(Path(source).resolve())
-    # A password must not reach a checkpoint or a message.
-    return units.without_credentials(source) if isinstance(source, str) else "<memory>"

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamml.core.errors import InputError, require
 from streamml.engine.job import INPUTS, OUTPUTS, Job
-from streamml.engine.units import is_path
+from streamml.engine.places import is_job_file, is_path, place_of
 
 MAX_BYTES = 1 << 20
 _ALIASES = {"source": "sources", "models": "model", "from": "from_"}
@@ -15,10 +15,12 @@ _ALIASES = {"source": "sources", "models": "model", "from": "from_"}
 def make_job(source: Any, settings: dict[str, Any]) -> Job:
     """The job for these sources, or for the one job file that they name. `settings` override the file's."""
     only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
-    if is_path(only) and Path(only).suffix.lower() == ".toml":
+    if is_job_file(only):
         given = {name: value for name, value in settings.items() if value is not None}
         job = Job.of(read_job_file(Path(only)) | given)
         require(job.sources, f'{only} names no source; add a line such as source = "clicks.csv"')
+        outputs = [place_of(getattr(job, name)) for name in OUTPUTS]
+        require(place_of(only) not in outputs, f"an output would overwrite {only}; choose another name")
         return job
     return Job.of({"sources": source, **settings})
 
@@ -31,6 +33,7 @@ def read_job_file(path: Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
     settings = {_ALIASES.get(key, key.replace("-", "_")): value for key, value in table.items()}
+    require("learn" not in settings, f"{path}: a job file always learns; use `streamml predict` instead")
 
     def located(place: Any) -> Any:
         require(isinstance(place, str), f"{path}: a path must be text in quotes, not {place!r:.60}")

@@ -131,9 +131,14 @@ class Join(Stateful):
     def overflowed(self) -> int:
         return int(self._counts[COUNTS.index("overflowed")])
 
+    @property
+    def holds_labels(self) -> bool:
+        """Whether every event is learned when its wait ends, even if its label came sooner."""
+        usual = "wait" if self.unlabelled == "negative" else "label"
+        return self.by != "id" or (self.learn_at or usual) == "wait"
+
     def _rules(self) -> Rules:
-        by_id, negative = self.by == "id", self.unlabelled == "negative"
-        hold = not by_id or (negative if self.learn_at is None else self.learn_at == "wait")
+        by_id, hold, negative = self.by == "id", self.holds_labels, self.unlabelled == "negative"
         return Rules(int(self.wait), by_id, hold, negative, int(self.max_pending), self._events.memory)
 
     def _restored(self) -> None:

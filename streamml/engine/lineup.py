@@ -1,5 +1,6 @@
 """The models of a job, by name, and the loop that drives them."""
 
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from streamml.core import model_file
 from streamml.core.errors import require
 from streamml.core.names import canonical
 from streamml.engine.catalog import MODELS, Spec, name_of
+from streamml.engine.column_check import id_is_feature
 from streamml.engine.intake import Roles
 from streamml.engine.job import Job, flag
 from streamml.engine.join import Join
@@ -40,6 +42,14 @@ class Lineup:
             self._check_repeated(specs)
         short = [entry.name if isinstance(entry, Spec) else name_of(entry) for entry in self._entries]
         full = [Path(path).stem for path in job.from_] or given or short
+        unsupervised = any(model.target == "cluster" for model in self.ready)
+        require(
+            not (unsupervised and job.waiting),
+            "a clusterer waits for no label; leave out --labels and --delay",
+        )
+        labelled = job.label or job.labels or unsupervised or not job.learn
+        require(labelled, "name the column to predict with --label")
+        self.columns = [name for model in self.ready for name in model.columns]
         self.names = list(map(str, job.model)) if named else _distinct(short, full)
 
     def build(self, first_labels: pa.Array | None = None, make_scorer: ScorerMaker | None = None) -> Loop:
@@ -47,24 +57,33 @@ class Lineup:
         job, target = self._job, self._target(first_labels)
         if first_labels is not None and target != "binary":
             for model in self.ready:
-                if hasattr(
-                    model, "expect_labels"
-                ):  # a classifier that has not settled on two classes or more
+                if hasattr(model, "expect_labels"):  # it has not settled on two classes or more
                     model.expect_labels([y for y in labels.distinct(first_labels)[0] if y is not None])
         built: list[Any] = [
             self._build(entry, target) if isinstance(entry, Spec) else entry for entry in self._entries
         ]
         models = dict(zip(self.names, built, strict=True))
         require(job.id not in models, f"--id {job.id} is also a model's name; rename the column")
+        paired = any(hasattr(model, "user") for model in built)
+        require(
+            paired or not (job.user or job.item), "--user and --item are for --model mf; see also --cross"
+        )
         own = [model.positive for model in built if getattr(model, "positive", None) is not None]
         positives = [*own, *([] if job.positive is None else [job.positive])]
         spellings = sorted({labels.spelling(labels.plain(positive)) for positive in positives})
         require(len(spellings) <= 1, f"--positive and the models disagree: {' and '.join(spellings)}")
+        flipped = job.from_ and not own and labels.binary_meaning(labels.plain(job.positive)) == 0
+        require(not flipped, f"the saved model takes {job.positive!r} as negative; leave out --positive")
         join = None
         if job.waiting:
             join = Join(*job.waiting, job.unlabelled or "skip", job.learn_at, job.max_pending)
         scorers = make_scorer and {name: make_scorer(model) for name, model in models.items()}
-        roles = Roles(**job.roles, ignore=job.ignore or None, date_format=job.date_format)
+        roles = Roles(
+            **job.roles,
+            ignore=job.ignore or None,
+            date_format=job.date_format,
+            id_is_feature=id_is_feature(job, self.columns),
+        )
         loop = Loop(models, roles, join, target, positives[0] if positives else None, scorers)
         require(not positives or loop.target == "binary", f"--positive is for two classes, not {loop.target}")
         return loop
@@ -144,10 +163,10 @@ def load_model(path: Any) -> Any:
 
 def save_models(models: dict[str, Any], path: str) -> None:
     """One model goes to `path`; several go to NAME-logistic.sml and so on."""
-    for name, model in models.items():
-        safe = "".join(char if char.isalnum() or char in "-_.=" else "_" for char in name)
-        target = Path(path)
-        model.save(target if len(models) == 1 else target.with_stem(f"{target.stem}-{safe}"))
+    safe = ["".join(c if c.isalnum() or c in "-_.=" else "_" for c in name) for name in models]
+    target = Path(path)
+    for name, model in zip(_numbered(safe), models.values(), strict=True):
+        model.save(target if len(models) == 1 else target.with_stem(f"{target.stem}-{name}"))
 
 
 def _distinct(short: list[str], full: list[Any]) -> list[str]:
@@ -156,4 +175,14 @@ def _distinct(short: list[str], full: list[Any]) -> list[str]:
         long if short.count(name) > 1 and isinstance(long, str) else name
         for name, long in zip(short, full, strict=True)
     ]
-    return [f"{name}-{n + 1}" if (n := names[:at].count(name)) else name for at, name in enumerate(names)]
+    return _numbered(names)
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Tell apart those that are the same, letter case aside, as some file systems have it."""
+    found: dict[str, str] = {}
+    for name in names:
+        choices = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        free = next(choice for choice in choices if choice.lower() not in found)
+        found[free.lower()] = free
+    return list(found.values())

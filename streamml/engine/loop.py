@@ -19,6 +19,7 @@ from streamml.engine.intake import EventBatch, Roles, required_times, without_ba
 from streamml.engine.join import Join
 from streamml.engine.join_kernel import Steps
 from streamml.engine.pending import Block, Pending, concat_data, concat_predictions
+from streamml.engine.ranking import RankingTrend
 from streamml.engine.sample import Sample
 from streamml.engine.targets import LabelReader, common_target
 from streamml.engine.times import END_OF_TIME, TimeOrder, read_times
@@ -58,7 +59,7 @@ class Loop(Stateful):
     _parts = {
         name: Part()
         for name in (
-            *("rows", "scored", "label_rows", "reader", "trends", "baseline", "sample"),
+            *("rows", "scored", "label_rows", "reader", "trends", "rankings", "baseline", "sample"),
             *("event_order", "label_order", "_pending", "_encoders"),
         )
     }
@@ -83,10 +84,10 @@ class Loop(Stateful):
         self.rows = self.scored = self.label_rows = 0
         self.reader = LabelReader(self.target, positive)
         if self.target == "multiclass":
-            self.reader.classes = extend_classes([c for model in models.values() for c in model.classes], ())[
-                1
-            ]
+            known = [label for model in models.values() for label in model.classes]
+            _, self.reader.classes = extend_classes(known, ())
         self.trends = {name: Trend() for name in models}
+        self.rankings = {name: RankingTrend() for name in models if self.target == "binary"}
         self.baseline = Baseline(self.target)
         self.sample = Sample()
         tolerance = join.wait if join and join.by == "id" else None
@@ -175,9 +176,8 @@ class Loop(Stateful):
         with self._lock:
             if self.join is not None:
                 steps = self.join.advance(time)
-                for start in range(
-                    0, len(steps.y), _RELEASE_ROWS
-                ):  # so as not to copy all that waited at once
+                # In parts, so as not to copy all that waited at once.
+                for start in range(0, len(steps.y), _RELEASE_ROWS):
                     self._carry_out(Steps(*(part[start : start + _RELEASE_ROWS] for part in steps)), None)
                 self._pending.keep(self.join.span)
 
@@ -274,6 +274,8 @@ class Loop(Stateful):
             self.baseline.update(y, w)
         for name, own in zip(self.models, predictions, strict=True):
             losses = self.scorers[name].update_many(y, own, w)
+            if ranking := self.rankings.get(name):
+                ranking.update(y, own[:, 0], w)
             if losses is not None:
                 known = ~np.isnan(losses)
                 self.trends[name].update(*((losses, w) if known.all() else (losses[known], w[known])))

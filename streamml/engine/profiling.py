@@ -1,6 +1,5 @@
 """Reads a job's source once, and tests each column against the label."""
 
-import contextlib
 import dataclasses
 import time
 from typing import Any
@@ -13,19 +12,16 @@ from streamml.base.vocabulary import Vocabulary
 from streamml.core.arrays import Array
 from streamml.core.errors import InputError, require
 from streamml.core.wording import counted
-from streamml.engine.column_check import ColumnCheck
-from streamml.engine.feeds import Feed, column_hints
+from streamml.engine.feeds import column_hints
 from streamml.engine.intake import Roles, without_bad_rows
 from streamml.engine.job import Job
-from streamml.engine.rejects import RejectLog
-from streamml.engine.sinks import open_sink
+from streamml.engine.scanning import scan
 from streamml.engine.targets import guess_target
 from streamml.engine.watching import Watcher
 from streamml.feature_selection.column_tests import Finding
 from streamml.feature_selection.profiler import Profiler
 from streamml.features.settings import Features
 
-_SHOWN_REJECTS = 5
 _SHOWN_WORDS = 5
 _SMALLEST_P = 1e-300
 
@@ -71,32 +67,13 @@ def profile(sources: Any, label: str, **settings: Any) -> Profile:
 
 def run_profile(job: Job, watcher: Watcher) -> Profile:
     """Bad rows are set aside as in a replay. The report is left to the caller."""
-    started, rejects, reading = time.perf_counter(), RejectLog(), _Reading(job)
-    check, n_shown = ColumnCheck(job, (), watcher.warn, resumed=False), 0
-    with contextlib.ExitStack() as stack:
-        feed = Feed(job.sources, job, column_hints(job, ()), None, watcher.warn)
-        stack.callback(feed.close)
-        if job.rejects:
-            rejects.sink = stack.enter_context(contextlib.closing(open_sink(job.rejects)))
-        for chunk in feed.chunks:
-            if chunk.batch.num_rows:
-                check.see(chunk)
-            rejects.add_chunk(chunk, reading.add(chunk.batch))
-            rejects.check(
-                reading.profiler.rows, job.max_rejects, chunk.progress and min(chunk.progress, 0.999)
-            )
-            for file, line, reason, _ in rejects.first[n_shown:_SHOWN_REJECTS]:
-                watcher.warn(f"set aside {file} line {line}: {reason}")
-                n_shown += 1
-            watcher.progress(reading.profiler.rows, chunk.progress)
-        rejects.check(reading.profiler.rows, job.max_rejects)
-        rejects.finish()
-    require(reading.profiler.rows, "the source has no rows")
-    check.finish()
+    started, reading = time.perf_counter(), _Reading(job)
+    n_rows, n_rejected = scan(job, column_hints(job, ()), watcher, reading.add)
     require(reading.labelled, f"no row has a value in {job.label!r}; name another column with --label")
     classes = None if reading.numeric else list(map(str, reading.classes.values))
-    counts = reading.profiler.rows, reading.labelled, rejects.count
+    counts = n_rows, reading.labelled, n_rejected
     findings = reading.profiler.findings()
+    require(findings, "no column is left to test against the label; --ignore fewer")
     return Profile(str(job.label), classes, *counts, time.perf_counter() - started, findings)
 
 

@@ -1,6 +1,6 @@
 """Counts the rows that were set aside, keeps the first few, and stops a run that has too many."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from streamml.engine.text_rows import json_lines
 from streamml.sources.protocol import Chunk, Reject
 
 MAX_KEPT = 20
+_MOST_SHOWN = 5
 _KEPT_CHARACTERS = 300
 _FEWEST_ROWS = 10_000  # by which a stream of unknown length is judged before its end
 
@@ -27,6 +28,7 @@ class RejectLog(Stateful):
         self.count = 0
         self.first: list[Reject] = []
         self.sink: Sink | None = None
+        self._n_shown = 0
 
     def add(self, rejects: Sequence[Reject]) -> None:
         self.count += len(rejects)
@@ -45,6 +47,12 @@ class RejectLog(Stateful):
             ]
             rejects.sort(key=lambda reject: reject[:2])
         self.add(rejects)
+
+    def show(self, warn: Callable[[str], None]) -> None:
+        """Tell of the first few, each once."""
+        for file, line, reason, _ in self.first[self._n_shown : _MOST_SHOWN]:
+            warn(f"set aside {file} line {line}: {reason}")
+            self._n_shown += 1
 
     def check(self, n_good: int, limit: float, progress: float | None = 1.0) -> None:
         """Raise if bad rows are past `limit`, a share of the whole stream, of which `progress` is read."""

@@ -60,7 +60,8 @@ def open_sink(target: str, position: Any = None, folder: Path | None = None) -> 
     require(form and not codec, f"{target} must end in .csv, .tsv, .jsonl, .parquet or .arrow")
     if folder is None:
         return _TableSink(tempfile.TemporaryFile(dir=path.parent), path, form == "parquet")
-    return _TableSink(_reopen(folder / f"{path.name}.rows", position), path, form == "parquet")
+    spool = folder / f"{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]}.rows"
+    return _TableSink(_reopen(spool, position), path, form == "parquet")
 
 
 def _reopen(path: Path, position: Any) -> IO[bytes]:

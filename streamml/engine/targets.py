@@ -114,7 +114,12 @@ class LabelReader(Stateful):
         """Predictions as they are written: P(positive), a number, a cluster, or the likeliest class."""
         if self.target == "multiclass":
             best = predictions.argmax(axis=1) if predictions.size else np.zeros(len(predictions), np.int64)
-            names = texts_to_arrow([str(label) for label in self.classes])
+            if not self.classes:
+                return pa.nulls(len(best))
+            whole = all(type(label) is int and abs(label) < 1 << 63 for label in self.classes)
+            names = (
+                to_arrow(np.array(self.classes)) if whole else texts_to_arrow(list(map(str, self.classes)))
+            )
             return names.take(to_arrow(best, np.asarray(predictions.any(axis=1))))
         values = predictions[:, 0]
         if self.target == "cluster":

@@ -45,8 +45,10 @@ def read_times(column: pa.Array) -> Array:
 
 
 def parse_times(column: pa.Array, date_format: str) -> pa.Array:
-    """Text, as Parquet files and tables may hold, as timestamps. Any other column stays as it is."""
+    """Text, or numbers such as 20240131, as timestamps. Any other column stays as it is."""
     column = decoded(column)
+    if pa.types.is_integer(column.type):
+        column = column.cast(pa.string())
     if column.type not in (pa.string(), pa.large_string()):
         return column
     times = pc.strptime(column, date_format, "us", error_is_null=True)

@@ -22,8 +22,8 @@ _STRETCH = 3  # ADWIN's bound has a term for values that span 1, far more than t
 
 class History(NamedTuple):
     rows: Array  # scored by the end of each stretch
-    recent: Array  # the mean loss within the stretch
-    overall: Array  # the mean loss up to its end
+    recent: Array  # the score within the stretch
+    overall: Array  # the score up to its end
 
 
 class Trend(Stateful):

@@ -1,8 +1,7 @@
-"""Durations, shares, names and places, as people write them in flags and job files."""
+"""Durations, shares and names, as people write them in flags and job files."""
 
 import datetime
 import difflib
-import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -79,12 +78,3 @@ def choose(name: str, choices: Mapping[str, T], what: str) -> T:
     close = difflib.get_close_matches(name, choices, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
     raise InputError(f"there is no {what} {name!r:.60}; {hint}")
-
-
-def is_path(place: Any) -> bool:
-    """Whether it names local files, and not a URL, a standard stream or an object in memory."""
-    return isinstance(place, os.PathLike) or (isinstance(place, str) and place != "-" and "://" not in place)
-
-
-def without_credentials(url: str) -> str:
-    return re.sub(r"://.*@", "://", url.partition("?")[0])

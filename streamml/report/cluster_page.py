@@ -11,7 +11,7 @@ from streamml.core.wording import counted
 from streamml.engine.clustering import Clustering
 from streamml.report.charts import GREY, chart, colour
 from streamml.report.page import Html, page, paragraph, section, side_by_side, table, warning, write_page
-from streamml.report.replay import _rejects
+from streamml.report.replay import rejected_rows
 
 _MOST_NUMBERED = 64
 
@@ -27,7 +27,7 @@ def write_clusters(clustering: Clustering, path: str | os.PathLike[str]) -> None
             side_by_side(*charts) if gap else Html(f'<div style="max-width:620px">{charts[0]}</div>'),
         ),
         section("Clusters", table(*clustering.cluster_table(), bars=1)),
-        *_rejects(result),
+        *rejected_rows(result),
     ]
     subtitle = f"{counted(result.rows, 'row')}, {result.rejected:,} rejected."
     write_page(page(counted(len(clustering.assessment.sizes), "cluster"), subtitle, parts), path)

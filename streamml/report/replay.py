@@ -1,5 +1,6 @@
 """The report of a replay."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from streamml.core.wording import counted
 from streamml.engine.result import Result
+from streamml.engine.trend import History
 from streamml.report.charts import GREY, chart, colour, count_rows_along, legend
 from streamml.report.page import Html, page, paragraph, section, side_by_side, table, warning, write_page
 from streamml.report.strongest import MAX_FEATURES, sampled_rows, strongest_features
@@ -37,7 +39,7 @@ def render_report(
             *sections,
             *_features(result, facts),
             *_counts(result),
-            *_rejects(result),
+            *rejected_rows(result),
         ]
     title = f"{title}: {loop.roles.label}" if loop.roles.label else title
     return page(title, f"{subtitle} Each row was predicted before it was learned from.", parts, refresh)
@@ -52,26 +54,15 @@ def _over_time(result: Result, facts: dict[str, Any]) -> Iterator[Html]:
     no_skill = result.baseline.get("rmse", result.baseline.get("log_loss"))
 
     def draw(axes: Any) -> None:
-        for place, (name, history) in enumerate(histories.items()):
-            style = {"color": colour(place), "marker": "." if len(history.rows) < 10 else ""}
-            axes.plot(history.rows, shown(history.recent), linewidth=0.8, alpha=0.55, **style)
-            axes.plot(history.rows, shown(history.overall), linewidth=2, **style)
+        _draw_histories(axes, histories.values(), no_skill, shown)
+        for place, name in enumerate(histories):
             marks = {"color": colour(place), "transform": axes.get_xaxis_transform()}
             drifts = loop.trends[name].drifts
-            axes.vlines(
-                drifts if len(drifts) <= _MOST_DRIFTS else [],
-                0,
-                1,
-                linestyles="dotted",
-                linewidth=0.9,
-                **marks,
-            )
+            if len(drifts) <= _MOST_DRIFTS:
+                axes.vlines(drifts, 0, 1, linestyles="dotted", linewidth=0.9, **marks)
             axes.plot(drifts, np.full(len(drifts), 0.98), "v", **marks)
             refits = [row for row in facts[name].get("refits", ()) if row <= loop.scored]
             axes.plot(refits, np.full(len(refits), 0.02), "|", **marks)
-        if no_skill is not None and np.isfinite(no_skill):
-            axes.axhline(no_skill, color=GREY, linestyle="--", linewidth=1)
-        count_rows_along(axes)
 
     key = (
         "Thin: each stretch of rows. Thick: all rows so far. Dashed: no skill. ▼: drift, a rise in the loss."
@@ -85,7 +76,29 @@ def _over_time(result: Result, facts: dict[str, Any]) -> Iterator[Html]:
     ]
     loss = _LOSSES[loop.target]
     drawn = chart(f"{loss[0].upper()}{loss[1:]}, lower is better", "rows scored", loss, draw, wide=True)
-    yield section("Scores over time", legend(histories), drawn, paragraph(key), *drifts)
+    yield section("Scores over time", legend(histories), drawn, *_ranking(result), paragraph(key), *drifts)
+
+
+def _ranking(result: Result) -> Iterator[Html]:
+    loop = result.loop
+    rankings = [loop.rankings.get(name) for name in loop.models]
+    # Workers that share a run keep these to themselves.
+    histories = [ranking.history() for ranking in rankings if ranking and ranking.rows == loop.scored]
+    if len(histories) == len(rankings) and np.isfinite(histories[0].overall).any():
+        draw = functools.partial(_draw_histories, histories=histories, no_skill=0.5)
+        yield chart("ROC AUC, higher is better", "rows scored", "ROC AUC", draw, wide=True)
+
+
+def _draw_histories(
+    axes: Any, histories: Iterable[History], no_skill: float | None, shown: Any = np.asarray
+) -> None:
+    for place, history in enumerate(histories):
+        style = {"color": colour(place), "marker": "." if len(history.rows) < 10 else ""}
+        axes.plot(history.rows, shown(history.recent), linewidth=0.8, alpha=0.55, **style)
+        axes.plot(history.rows, shown(history.overall), linewidth=2, **style)
+    if no_skill is not None and np.isfinite(no_skill):
+        axes.axhline(no_skill, color=GREY, linestyle="--", linewidth=1)
+    count_rows_along(axes)
 
 
 def _curves(result: Result) -> Iterator[Html]:
@@ -138,7 +151,7 @@ def _counts(result: Result) -> Iterator[Html]:
         yield section("Events and labels", table(["count", "of"], counts))
 
 
-def _rejects(result: Result) -> Iterator[Html]:
+def rejected_rows(result: Result) -> Iterator[Html]:
     if first := result.rejects.first:
         text = f"The first {len(first)} of {result.rejected:,}; --rejects FILE keeps them all."
         note = paragraph(text) if result.rejected > len(first) else ""

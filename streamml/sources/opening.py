@@ -87,6 +87,11 @@ def _batches(source: Source, on_reject: Callable[[Reject], object] | None) -> It
         warnings.warn(f"{counted(n_skipped, 'bad row')} skipped in all; on_reject= gets each", stacklevel=2)
 
 
+def is_live(source: Any) -> bool:
+    """Whether it is a pipe or a broker, which cannot be read a second time."""
+    return _is_pipe(source) or (isinstance(source, str) and source.startswith(_BROKERS))
+
+
 def _is_pipe(source: Any) -> bool:
     return isinstance(source, str) and (source == "-" or Path(source).is_fifo())
 

@@ -53,7 +53,7 @@ def test_json_is_one_object_with_null_for_what_is_undefined(command, tmp_path):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_name_replays_saves_and_predicts(name, command, log, tmp_path):
-    pair = ("--user", "site", "--item", "price") if name.endswith("mf") else ()
+    pair = ("--user", "site", "--item", "price") if name in ("mf", "hashed-mf", "als") else ()
     model, out = tmp_path / "m.sml", tmp_path / "p.jsonl"
     printed = command.json("replay", log, *ROLES, "--model", name, "--bits", 12, "--save", model, *pair)
     assert printed["models"][0]["name"] == name and printed["scored"] == 400

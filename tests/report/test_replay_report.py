@@ -6,11 +6,12 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import streamml
 from streamml.report import render_report
-from tests.engine.logs import clicks, replaced
+from tests.engine.logs import clicks, replaced, same_models
 
 MARKUP = '</table><script>document.title="ran"</script><img src=x>$\\frac{$'
 ROLES = {"label": "clicked", "id": "id", "time": "time"}
@@ -45,7 +46,7 @@ def report(tmp_path_factory):
 
 
 def check(page, result):
-    assert page.tags.count("svg") == 4 and not {"script", "img", "b"} & set(page.tags)
+    assert page.tags.count("svg") == 5 and not {"script", "img", "b"} & set(page.tags)
     ids = [value for name, value in page.attributes if name == "id"]
     links = {value for name, value in page.attributes if name.endswith(("href", "src"))} - {"data:,"}
     assert len(set(ids)) == len(ids) and links and links <= {f"#{value}" for value in ids}
@@ -68,6 +69,24 @@ def test_chromium_shows_the_same(report, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
     check(Page(done.stdout), result)
     assert "<title>Replay: clicked</title>" in done.stdout and ":CONSOLE" not in done.stderr
+
+
+def test_auc_over_time_is_scikit_learns_however_the_rows_come(tmp_path):
+    from sklearn.metrics import roc_auc_score
+
+    w = np.random.default_rng(1).random(9000)
+    log, out = clicks(9000).append_column("w", pa.array(w)), tmp_path / "p.parquet"
+    first, second = (
+        streamml.replay(log, bits=8, weight="w", predictions=out, batch_size=size, **ROLES).loop.rankings
+        for size in (333, 9000)
+    )
+    assert same_models(first, second)
+    y, p = log["clicked"].to_numpy(), pyarrow.parquet.read_table(out)["logistic"].to_numpy()
+    rows, recent, overall = first["logistic"].history()
+    for start, end, within, so_far in zip([0, *rows], rows, recent, overall, strict=False):
+        for found, part in ((within, slice(start, end)), (so_far, slice(end))):
+            assert found == pytest.approx(roc_auc_score(y[part], p[part], sample_weight=w[part]), abs=2e-3)
+    assert rows[-1] == 9000
 
 
 def test_the_strongest_feature_is_the_one_that_matters():

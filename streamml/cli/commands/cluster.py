@@ -2,16 +2,12 @@
 
 import contextlib
 import dataclasses
-import shutil
-import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import click
 
 from streamml.cli.options import READING, given, options, sources
-from streamml.cli.output import print_json, print_table
+from streamml.cli.output import beside, print_json, print_table
 
 _SETTINGS = ("batch_size", "seed", "forgetting", "min_size", "max_spread", "min_distance", "covariance")
 
@@ -55,9 +51,10 @@ def cluster(
     --save and then streamml predict.
     """
     from streamml.cli.running import exit_status, run_job
-    from streamml.cluster.quality import AdjustedRand
+    from streamml.cluster import gap_statistic
     from streamml.core.errors import require
-    from streamml.engine import clustering
+    from streamml.engine import cluster_job
+    from streamml.engine.clustering import Clustering
     from streamml.engine.job import Job
 
     settings = {name: value for name in _SETTINGS if (value := flags.pop(name)) is not None}
@@ -65,18 +62,18 @@ def cluster(
     require(k is not None or job.from_, "give the number of clusters with -k N, or use -k auto")
     require(k != "auto" or not job.from_, "--from goes on with the saved number of clusters; leave -k out")
     settings |= {"n_clusters": k} if isinstance(k, int) else {}
-    job, gap = clustering.with_model(job, method, settings, not no_scale), None
+    job, gap = cluster_job.with_model(job, method, settings, not no_scale), None
     with contextlib.ExitStack() as stack:
-        if k == "auto" and not (k := clustering.checkpointed_k(job)):
-            job = _readable_twice(job, stack)
-            first = clustering.sampling(job)
+        if k == "auto" and not (k := cluster_job.checkpointed_k(job)):
+            job = cluster_job.readable_twice(job, stack)
+            first = cluster_job.sampling(job)
             sampled = _run_quietly(first)
             if sampled.stopped_by:
                 return exit_status(first, sampled)
-            gap = clustering.choose_k(sampled)
+            gap = gap_statistic(sampled.model, seed=sampled.model.seed)
             k = gap.k
-        job = job if job.from_ else clustering.with_k(job, k)
-        result = run_job(dataclasses.replace(job, save=None), as_json, lambda _model: AdjustedRand())
+        job = job if job.from_ else cluster_job.with_k(job, k)
+        result = run_job(dataclasses.replace(job, save=None), as_json)
     if not result.stopped_by:
         require(result.model.n_rows, "no row could be clustered")
         result.model.flush()
@@ -84,7 +81,7 @@ def cluster(
         require(is_usable, "there is nothing to cluster by: keep a column, and for gmm a numeric column")
         if job.save:
             result.model.save(job.save)
-        _present(clustering.Clustering.of(job, result, gap), job, as_json)
+        _present(Clustering.of(job, result, gap), job, as_json)
     return exit_status(job, result)
 
 
@@ -92,7 +89,6 @@ def _run_quietly(job: Any) -> Any:
     """The second pass gives the same warnings."""
     from streamml.cli.output import announce_compilation
     from streamml.cli.running import Terminal
-    from streamml.cluster.quality import AdjustedRand
     from streamml.engine.driver import run
 
     class Quiet(Terminal):
@@ -101,28 +97,13 @@ def _run_quietly(job: Any) -> Any:
 
     announce_compilation()
     with contextlib.closing(Quiet()) as terminal:
-        return run(job, terminal, lambda _model: AdjustedRand())
-
-
-def _readable_twice(job: Any, stack: contextlib.ExitStack) -> Any:
-    """The job, with standard input kept in a temporary file."""
-    from streamml.core.errors import require
-    from streamml.sources.opening import _BROKERS, _is_pipe
-
-    if job.sources == ("-",) and not (job.follow or job.checkpoint):
-        kept = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
-        with kept.open("wb") as file:
-            shutil.copyfileobj(sys.stdin.buffer, file)
-        return dataclasses.replace(job, sources=str(kept))
-    is_live = any(source.startswith(_BROKERS) or _is_pipe(source) for source in job.sources)
-    require(not is_live, "-k auto cannot read a live source twice; give -k a number")
-    return job
+        return run(job, terminal)
 
 
 def _present(found: Any, job: Any, as_json: bool) -> None:
     from streamml.cli.running import summary
 
-    with contextlib.redirect_stdout(sys.stderr if job.predictions == "-" else sys.stdout):
+    with beside(job.predictions, job.rejects):
         if as_json:
             print_json(found.to_dict())
         else:

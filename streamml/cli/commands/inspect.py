@@ -8,6 +8,7 @@ import click
 
 from streamml.cli.options import options
 from streamml.cli.output import print_json, print_table
+from streamml.core.errors import require
 from streamml.core.wording import figure, heading
 
 _MOST_SHOWN = 60
@@ -29,6 +30,7 @@ def inspect(model: str, as_json: bool) -> None:
     from streamml.engine.checkpoint import FILE_NAME
 
     path = Path(model) / FILE_NAME if Path(model).is_dir() else Path(model)
+    require(path.exists() or not Path(model).is_dir(), f"{model} holds no checkpoint; name a model's file")
     facts = {**_describe(load(path)), "bytes": path.stat().st_size}
     if as_json:
         return print_json(facts)
@@ -46,7 +48,7 @@ def inspect(model: str, as_json: bool) -> None:
 def _describe(saved: Any) -> dict[str, Any]:
     if isinstance(saved, dict) and "loop" in saved.get("state", ()):
         loop = saved["state"]["loop"]
-        settings = {name: value for name, value in saved["settings"].items() if value}
+        settings = {name: value for name, value in saved["settings"].items() if value and name != "--learn"}
         return {"checkpoint_of": list(loop.models), "rows": loop.rows, "settings": settings}
     facts = saved.describe() if hasattr(saved, "describe") else {"model": type(saved).__name__}
     return {**facts, "settings": _settings(saved)}

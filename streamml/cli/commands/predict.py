@@ -22,8 +22,10 @@ def predict(model: str, sources: tuple[str, ...], output: str | None, as_json: b
     Without --output, predictions go to standard output as CSV.
     """
     from streamml.cli.running import exit_status, run_job, summary
+    from streamml.core.errors import require
     from streamml.engine.job import Job
 
+    require(output or not as_json, "--json needs standard output to itself; add --output FILE")
     job = Job(sources, from_=model, predictions=output or "-", learn=False, **given(flags))
     result = run_job(job, as_json)
     if as_json:

@@ -1,5 +1,6 @@
 """streamml profile"""
 
+import contextlib
 from typing import Any
 
 import click
@@ -27,11 +28,8 @@ def profile(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     job = Job(sources, **given(flags))
     require(job.rejects != "-", "the profile needs standard output to itself; give --rejects a file")
     announce_compilation()
-    terminal = Terminal()
-    try:
+    with contextlib.closing(Terminal()) as terminal:
         result = run_profile(job, terminal)
-    finally:
-        terminal.close()
     if as_json:
         print_json(result.to_dict())
     else:

@@ -1,12 +1,11 @@
 """streamml replay"""
 
-import contextlib
-import sys
 from typing import Any
 
 import click
 
 from streamml.cli.options import FEATURES, READING, given, options, sources
+from streamml.cli.output import beside
 
 
 def register(app: click.Group) -> None:
@@ -30,7 +29,7 @@ def replay(sources: tuple[str, ...], as_json: bool, **flags: Any) -> int:
 
     job = make_job(sources, given(flags))
     result = run_job(job, as_json)
-    with contextlib.redirect_stdout(sys.stderr if job.predictions == "-" else sys.stdout):
+    with beside(job.predictions, job.rejects):
         print_result(result, as_json)
     if job.report and not result.stopped_by:
         from streamml.report import write_report

@@ -10,7 +10,6 @@ from streamml.cli.options import given, options, sources
 from streamml.cli.output import announce_compilation, print_json, print_table
 
 _MODELS = click.Choice(["lda", "plsa", "hdp", "nmf", "lsa"], case_sensitive=False)
-_SHOWN_REJECTS = 5
 
 
 def register(app: click.Group) -> None:
@@ -72,32 +71,13 @@ def _model_settings(flags: dict[str, Any]) -> dict[str, Any]:
 def _learn(job: Any, learner: Any) -> tuple[int, int]:
     """Learn the whole stream. Returns the counts of good and of bad rows."""
     from streamml.cli.running import Terminal
-    from streamml.engine.column_check import ColumnCheck
-    from streamml.engine.feeds import Feed
     from streamml.engine.intake import without_bad_rows
-    from streamml.engine.rejects import RejectLog
-    from streamml.engine.sinks import open_sink
+    from streamml.engine.scanning import scan
 
-    terminal, rejects, n_rows = Terminal(), RejectLog(), 0
-    check = ColumnCheck(job, (), terminal.warn, resumed=False)
-    with contextlib.closing(terminal), contextlib.ExitStack() as stack:
-        feed = Feed(job.sources, job, {"columns": job.text, "text": job.text}, None, terminal.warn)
-        stack.callback(feed.close)
-        if job.rejects:
-            rejects.sink = stack.enter_context(contextlib.closing(open_sink(job.rejects)))
-        for chunk in feed.chunks:
-            if chunk.batch.num_rows:
-                check.see(chunk)
-            reasons = without_bad_rows(chunk.batch, learner.learn_many)[1] if chunk.batch.num_columns else {}
-            rejects.add_chunk(chunk, reasons)
-            n_rows += chunk.batch.num_rows - len(reasons)
-            rejects.check(n_rows, job.max_rejects, chunk.progress and min(chunk.progress, 0.999))
-            terminal.progress(n_rows, chunk.progress)
-        rejects.check(n_rows, job.max_rejects)
-        rejects.finish()
-    for file, line, reason, _ in rejects.first[:_SHOWN_REJECTS]:
-        terminal.warn(f"set aside {file} line {line}: {reason}")
-    if n_rows:
-        check.finish()
+    def learn(batch: Any) -> dict[int, str]:
+        return without_bad_rows(batch, learner.learn_many)[1] if batch.num_columns else {}
+
+    with contextlib.closing(Terminal()) as terminal:
+        counts = scan(job, {"columns": job.text, "text": job.text}, terminal, learn)
     learner.flush()
-    return n_rows, rejects.count
+    return counts

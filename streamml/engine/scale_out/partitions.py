@@ -9,7 +9,7 @@ import numpy as np
 from streamml.core.errors import require
 from streamml.engine.feeds import Feed
 from streamml.engine.job import Job
-from streamml.engine.units import is_path, without_credentials
+from streamml.engine.places import is_path, without_credentials
 from streamml.sources import Chunk, Position
 from streamml.sources.arrow import is_in_memory
 from streamml.sources.listing import list_files

@@ -12,9 +12,9 @@ from streamml.engine.driver import run
 from streamml.engine.job import Job, flag
 from streamml.engine.lineup import ScorerMaker
 from streamml.engine.loop import Loop
+from streamml.engine.places import is_path
 from streamml.engine.result import Result
 from streamml.engine.scale_out.cluster import Workers
-from streamml.engine.units import is_path
 from streamml.engine.watching import Watcher
 
 _CHECK_SECONDS = 0.5

@@ -1,0 +1,146 @@
+"""Commands that could lose data or give a wrong answer without a word."""
+
+import csv
+import os
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+import streamml
+from tests.engine.logs import Command, clicks, late_labels, replaced, start, write
+
+REPLAY = ("replay", "logs/a.csv", "--label", "clicked", "--bits", 8)
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").mkdir()
+    write(clicks(300), tmp_path / "logs/a.csv")
+    return Command(capfd)
+
+
+def column(path, name):
+    with path.open() as file:
+        return [row[name] for row in csv.DictReader(file)]
+
+
+@pytest.mark.parametrize(
+    ("source", "flag", "output"),
+    [
+        ("logs", "--save", "logs/a.csv"),
+        ("logs/*", "--report", "logs/a.csv"),
+        ("logs/a.csv", "--predictions", "linked.csv"),
+        ("file://{}/logs/a.csv", "--rejects", "logs/a.csv"),
+        ("other.parquet", "--save", "logs/a.csv"),
+    ],
+)
+def test_no_output_overwrites_a_log(command, tmp_path, source, flag, output):
+    os.link("logs/a.csv", "linked.csv")
+    before = (tmp_path / "logs/a.csv").read_bytes()
+    assert "would overwrite" in command.error(
+        "replay", source.format(tmp_path), "--label", "clicked", flag, output
+    )
+    assert (tmp_path / "logs/a.csv").read_bytes() == before
+
+
+def test_no_output_overwrites_standard_input_or_the_job_file(command, tmp_path):
+    log = tmp_path / "logs/a.csv"
+    with (
+        log.open() as file,
+        start("replay", "-", "--label", "clicked", "--predictions", log, stdin=file) as run,
+    ):
+        assert "would overwrite a source" in run.communicate()[1]
+    (tmp_path / "job.toml").write_text('source = "logs"\nlabel = "clicked"\nreport = "job.toml"')
+    assert "would overwrite job.toml" in command.error("replay", "job.toml")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--save", "s3://key:secret@bucket/m.sml"), "--save takes a local path, not s3://bucket/m.sml"),
+        (("--checkpoint", "-"), "--checkpoint takes a local path"),
+        (("--predictions", "-", "--rejects", "/dev/stdout"), "only one output"),
+        (("--user", "site"), "for --model mf"),
+        (("--model", "logistic:features=x"), "no logistic setting 'features'"),
+        (("job.toml",), "is a job file"),
+    ],
+)
+def test_a_flag_that_cannot_work_is_refused(command, flags, words):
+    assert words in command.error(*REPLAY, *flags)
+
+
+def test_models_whose_file_names_would_be_alike_are_all_saved(command, tmp_path):
+    models = {"a b": "logistic", "a_b": "svm", "A/b": "perceptron"}
+    streamml.replay("logs", models, label="clicked", bits=8, save="m.sml")
+    assert len({type(streamml.load(path)) for path in tmp_path.glob("m-*.sml")}) == 3
+
+
+def test_a_saved_models_classes_cannot_be_swapped(command):
+    command.json(*REPLAY, "--save", "m.sml")
+    assert "as negative" in command.error(*REPLAY, "--from", "m.sml", "--positive", "0")
+    command.json(*REPLAY, "--from", "m.sml", "--positive", "1")
+
+
+@pytest.mark.parametrize("name", ["site", "price"])
+def test_naming_a_feature_as_the_id_changes_no_prediction(command, tmp_path, name):
+    command.json(*REPLAY, "--id", "id", "--time", "time", "--save", "m.sml")
+    command.json("predict", "m.sml", "logs", "--output", "plain.csv")
+    assert not command.json("predict", "m.sml", "logs", "--output", "named.csv", "--id", name)["warnings"]
+    assert column(tmp_path / "named.csv", "logistic") == column(tmp_path / "plain.csv", "logistic")
+    (warning,) = command.json(*REPLAY, "--from", "m.sml", "--id", name)["warnings"]
+    assert f"learned from the column {name!r}" in warning
+
+
+def test_the_user_may_be_the_id_and_unread_columns_are_no_leak():
+    log = clicks(300)
+    log = log.append_column("copy", log["clicked"])
+    settings = {"label": "clicked", "user": "site", "item": "price"}
+    plain, named = (streamml.replay(log, "mf", **settings, id=name) for name in (None, "site"))
+    assert plain.scores == named.scores and not plain.warnings
+
+
+def test_labels_taken_as_all_positive_are_warned_of(command, tmp_path):
+    write(late_labels(clicks(300), 5), tmp_path / "labels.csv")
+    join = (
+        "--labels",
+        "labels.csv",
+        "--id",
+        "id",
+        "--time",
+        "time",
+        "--wait",
+        60,
+        "--unlabelled",
+        "negative",
+    )
+    warnings = command.json("replay", "logs", "--ignore", "clicked", *join)["warnings"]
+    assert "if one of 'clicked' says which are" in warnings[0]
+
+
+def test_days_written_as_numbers_are_not_silently_seconds():
+    log = replaced(clicks(280), "time", 20240101 + np.arange(280) // 10)
+    settings = {"label": "clicked", "id": "id", "time": "time", "bits": 8}
+    with pytest.warns(UserWarning, match="span only 27 s"):
+        streamml.replay(log, delay="1d", **settings)
+    days = streamml.replay(log, delay="1d", date_format="%Y%m%d", **settings)
+    assert days.scores == streamml.replay(log, delay="1s", **settings).scores
+
+
+def test_whole_classes_are_written_as_numbers(tmp_path):
+    log = pa.table({"site": list("abc") * 15, "kind": [5, 6, 7] * 15})
+    streamml.replay(log, "softmax", label="kind", bits=8, predictions=tmp_path / "p.parquet", batch_size=7)
+    assert pyarrow.parquet.read_table(tmp_path / "p.parquet")["softmax"].to_pylist()[-3:] == [5, 6, 7]
+
+
+def test_two_label_columns_are_refused():
+    log = clicks(50)
+    with pytest.raises(streamml.InputError, match="two columns are named 'clicked'"):
+        streamml.replay(log.append_column("Clicked ", log["clicked"]), label="clicked")
+
+
+def test_a_clusterer_takes_no_delay(command):
+    command.json("cluster", "logs", "-k", 2, "--save", "k.sml")
+    assert "waits for no label" in command.error("replay", "logs", "--from", "k.sml", "--delay", 5)
