@@ -51,6 +51,12 @@ def binary_meaning(label: Any) -> float | None:
 def as_arrow(values: Any) -> pa.Array:
     """One Arrow array from a list, an ndarray, or a pandas, polars or Arrow column."""
     if not isinstance(values, pa.Array | pa.ChunkedArray):
+        shape = getattr(values, "shape", ())
+        if len(shape) > 1:
+            require(
+                shape[1:] == (1,), f"labels and weights must each be one column, but the shape is {shape}"
+            )
+            values = np.asarray(values)[:, 0]
         try:
             values = values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError) as error:

@@ -3,6 +3,8 @@
 import math
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.metrics import log_loss
@@ -153,6 +155,19 @@ def test_extreme_but_valid_input_leaves_answers_finite(make, optimizer, scale):
     model = make(optimizer=optimizer, features=Features(bits=10, scale=scale, cross=[(0, 1)]))
     model.learn_many(X, rng.integers(2, size=500), 10.0 ** rng.integers(-99, 99, size=500))
     assert np.isfinite(getattr(model, "predict_proba_many", model.predict_many)(X)).all()
+
+
+@pytest.mark.parametrize(
+    "frame", [np.asarray, pd.DataFrame, pl.DataFrame, lambda y: pa.table({"y": y[:, 0]})]
+)
+def test_labels_may_be_a_frame_of_one_column(frame):
+    X, y = stream(50)
+    model, expected = (linear_model.LogisticRegression(features=SMALL) for _ in range(2))
+    model.learn_many(X, frame(y[:, None]))
+    expected.learn_many(X, y)
+    assert state(model) == state(expected)
+    with pytest.raises(InputError, match="one column"):
+        model.learn_many(X, X > 0)
 
 
 def test_a_bad_row_far_into_a_long_frame_stops_the_whole_call():
