@@ -130,8 +130,10 @@ class Accumulator(Stateful):
         self._drain()
         return self._lock
 
-    def _restored(self) -> None:
-        require(self._n_recent >= 0, "the window is out of bounds")
+    def _check_codes(self, column: int, count: int) -> None:
+        """For `_restored`: the window's records name only that many labels."""
+        codes = self._recent[column, : self._n_recent]
+        require(((codes >= 0) & (codes < count)).all(), "the window names a label that was never seen")
 
 
 def same_length(*columns: Sized) -> int:

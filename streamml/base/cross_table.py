@@ -7,6 +7,7 @@ import numpy as np
 from streamml.base.accumulator import Accumulator
 from streamml.base.vocabulary import Vocabulary, widened
 from streamml.core.arrays import Array, read_only
+from streamml.core.errors import require
 from streamml.core.jit import lean_kernel
 from streamml.core.state import Part
 
@@ -53,6 +54,16 @@ class CrossTable(Accumulator):
             0: self._row_labels.adopt(other._row_labels),
             1: self._column_labels.adopt(other._column_labels),
         }
+
+    def _restored(self) -> None:
+        super()._restored()
+        sizes = self._row_labels.n_codes, self._column_labels.n_codes
+        for axis in self._labelled_axes():
+            require(self._table.shape[axis] <= sizes[axis], "the table is larger than its labels")
+            self._check_codes(axis, sizes[axis])
+
+    def _labelled_axes(self) -> tuple[int, ...]:
+        return 0, 1
 
     def _absorb(self, other: Self, sign: int) -> None:
         codes = self._adopt(other)

@@ -1,6 +1,7 @@
 """Reading labels and sample weights, the same way for one value and for a column."""
 
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -15,6 +16,7 @@ from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.state import Part, Stateful
 
 MAX_CLASSES = 1000
+_SURROGATE = re.compile("[\\ud800-\\udfff]")  # which no column of classes could hold
 MAX_MAGNITUDE = 1e100  # of a numeric label or a weight: their squares and sums stay finite
 _MEANINGS = {
     **dict.fromkeys(("1", "true", "yes", "spam"), 1.0),
@@ -167,6 +169,9 @@ def extend_classes(labels: Iterable[Any], known: Sequence[Hashable]) -> tuple[li
         if place == len(classes):
             require(
                 place < MAX_CLASSES, f"there are over {MAX_CLASSES:,} classes; for numbers use a regressor"
+            )
+            require(
+                not _SURROGATE.search(str(label)), f"the label {label!a:.60} is not valid Unicode; correct it"
             )
             classes.append(label)
         codes.append(float(place))

@@ -64,7 +64,7 @@ class BinaryClassifier(Model, river_base.Classifier):
 class MulticlassClassifier(Model, river_base.Classifier):
     """A model whose `run` gives a probability for each class. Classes may appear at any time."""
 
-    _parts = {"_classes": Part()}
+    _parts = {"_classes": Part(form=list[str | int | float])}
     target = "multiclass"
 
     def __init__(self, features: Features | None = None) -> None:

@@ -20,7 +20,7 @@ class Vocabulary(Stateful):
     Reading changes nothing, and returns the new values for `extend`. An absent value has the code NaN.
     """
 
-    _parts = {"values": Part()}
+    _parts = {"values": Part(form=list[str | int | float])}
 
     def __init__(self, limit: int = labels.MAX_CLASSES, pool: bool = False) -> None:
         require(isinstance(limit, int) and 1 <= limit <= 1_000_000, "max_categories must be 1 to 1,000,000")
@@ -28,6 +28,11 @@ class Vocabulary(Stateful):
         self.pool = pool
         self.values: list[Hashable] = []
         self._restored()
+
+    @property
+    def n_codes(self) -> int:
+        """How many codes may be in use, the pooled one included."""
+        return len(self.values) + (self.pool and len(self.values) == self.limit)
 
     def read_some(self, values: Iterable[Any]) -> tuple[list[float], list[Hashable]]:
         """The codes of a few values."""
@@ -94,6 +99,7 @@ class Vocabulary(Stateful):
 
     def _restored(self) -> None:
         values, self.values = self.values, []
+        require(None not in map(labels.plain, values), "the vocabulary holds an absent value")
         self._by_name: dict[str, float] = {}
         self.codes: dict[Hashable, float] = {}  # for a quick first try with a value as it came
         self.extend(values)

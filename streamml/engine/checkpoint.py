@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from streamml.core import model_file
 from streamml.core.errors import InputError, ModelFileError, require
+from streamml.core.forms import conforms
 
 FILE_NAME = "checkpoint.sml"
 _SECONDS = 10.0
@@ -43,25 +44,28 @@ class Checkpoints:
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
-    def load(self) -> dict[str, Any] | None:
-        """The last state saved, if any."""
+    def load(self, form: Any = dict) -> dict[str, Any] | None:
+        """The last state saved, if any. It must have the `form`, as `conforms` takes it."""
         path = self.folder / FILE_NAME
         if not path.exists():
             return None
         saved = model_file.load(path)
-        if not (isinstance(saved, dict) and saved.keys() == {"settings", "state"}):
+        if not conforms(saved, {"settings": dict, "state": dict}):
             raise ModelFileError(f"{path} is not a checkpoint; use another folder")
         before = saved["settings"]
-        changed = [
-            f"{name} was {_shown(before.get(name))} and is now {_shown(self._settings.get(name))}"
-            for name in before | self._settings
-            if before.get(name) != self._settings.get(name)
-        ]
+        with model_file.refusing_nonsense(str(path)):
+            changed = [
+                f"{name} was {_shown(before.get(name))} and is now {_shown(self._settings.get(name))}"
+                for name in before | self._settings
+                if before.get(name) != self._settings.get(name)
+            ]
         require(
             not changed,
             f"the checkpoint in {self.folder} is of another job: {'; '.join(changed)}. "
             "Change that back, or use a new folder",
         )
+        if not conforms(saved["state"], form):
+            raise ModelFileError(f"{path} does not hold this job's state; restore it, or use a new folder")
         return saved["state"]  # type: ignore[no-any-return]
 
     @property

@@ -20,9 +20,19 @@ from streamml.engine.pipeline import Piece, pieces
 from streamml.engine.rejects import RejectLog
 from streamml.engine.result import Result
 from streamml.engine.sinks import Sink, open_sink
+from streamml.engine.soundness import check_loop
 from streamml.engine.watching import Watcher
 from streamml.sources import Chunk
 
+_STATE = {
+    "loop": Loop,
+    "rejects": RejectLog,
+    "rows": int,
+    "hints": dict[str, list[str] | None],
+    "warnings": list[str],
+    "labels": tuple[dict | None, bool | None] | None,
+    **dict.fromkeys(("events", "predictions", "rejects_file"), Any),  # positions, which their owners judge
+}
 _KEPT_WARNINGS = 100  # and the latest; the watcher hears them all
 
 
@@ -46,7 +56,9 @@ class _Run:
         if job.checkpoint:
             checkpoints = Checkpoints(job.checkpoint, job.identity(), job.checkpoint_seconds)
             self._checkpoints = stack.enter_context(checkpoints)
-        saved = (self._checkpoints and self._checkpoints.load()) or {}
+        saved = (self._checkpoints and self._checkpoints.load(_STATE)) or {}
+        if self._checkpoints and saved:
+            check_loop(saved["loop"], self._checkpoints.folder)
         self._rows = self._resumed_at = saved.get("rows", 0)
         self._warnings: list[str] = saved.get("warnings", [])
         self._hints = saved.get("hints") or column_hints(job, lineup.ready)

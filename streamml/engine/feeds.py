@@ -1,5 +1,6 @@
 """The two streams of a replay, as the loop takes them."""
 
+import contextlib
 import itertools
 import time
 import warnings
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from streamml.base.protocol import Learner
+from streamml.core.model_file import refusing_nonsense
 from streamml.core.names import canonical
 from streamml.engine.column_check import id_is_feature, lists_only_positives
 from streamml.engine.job import Job
@@ -63,9 +65,10 @@ class Feed:
         warn: Callable[[str], None] = warnings.warn,
     ) -> None:
         names = ("encoding", "follow", "batch_size", "format", "date_format")
-        options = ReadOptions(**hints, **{name: getattr(job, name) for name in names})
-        self._source = open_source(list(sources), options, position)
-        self.chunks: Iterator[Chunk] = map(self._noted, self._source)
+        with _judging(position):
+            options = ReadOptions(**hints, **{name: getattr(job, name) for name in names})
+            self._source = open_source(list(sources), options, position)
+        self.chunks: Iterator[Chunk] = map(self._noted, self._read(position))
         self.position, self._warn = position, warn
 
     def peek(self, passed: Callable[[Chunk], bool]) -> Chunk | None:
@@ -81,6 +84,11 @@ class Feed:
 
     def close(self) -> None:
         self._source.close()
+
+    def _read(self, position: Position | None) -> Iterator[Chunk]:
+        with _judging(position):
+            first = list(itertools.islice(self._source, 1))
+        yield from itertools.chain(first, self._source)
 
     def _noted(self, chunk: Chunk) -> Chunk:
         for note in chunk.notes:
@@ -139,6 +147,11 @@ class LabelFeed(Feed):
         loop.advance(last)
         while self.fetch_one(loop):
             loop.advance()
+
+
+def _judging(position: Position | None) -> contextlib.AbstractContextManager[None]:
+    """Only a source can tell whether a saved position makes sense, and only by reading from it."""
+    return contextlib.nullcontext() if position is None else refusing_nonsense("the checkpoint")
 
 
 def is_idle(chunk: Chunk) -> bool:

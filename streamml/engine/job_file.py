@@ -30,13 +30,14 @@ def read_job_file(path: Path) -> dict[str, Any]:
     require(path.stat().st_size <= MAX_BYTES, f"{path} is over 1 MB, too large for a job file")
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
     settings = {_ALIASES.get(key, key.replace("-", "_")): value for key, value in table.items()}
     require("learn" not in settings, f"{path}: a job file always learns; use `streamml predict` instead")
 
     def located(place: Any) -> Any:
         require(isinstance(place, str), f"{path}: a path must be text in quotes, not {place!r:.60}")
+        require("\0" not in place, f"{path}: a path cannot hold a null character")
         return str(path.parent / Path(place).expanduser()) if is_path(place) else place
 
     for name in {*INPUTS, *OUTPUTS} & set(settings):

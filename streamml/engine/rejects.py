@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamml.core.arrow import texts_to_arrow, to_arrow
-from streamml.core.errors import InputError
+from streamml.core.errors import InputError, require
 from streamml.core.state import Part, Stateful
 from streamml.engine.columns import take_rows
 from streamml.engine.sinks import Sink
@@ -22,7 +22,7 @@ _FEWEST_ROWS = 10_000  # by which a stream of unknown length is judged before it
 class RejectLog(Stateful):
     """Set `sink` to keep every bad row."""
 
-    _parts = {"count": Part(), "first": Part()}
+    _parts = {"count": Part(), "first": Part(form=list[tuple[str, int, str, str]])}
 
     def __init__(self) -> None:
         self.count = 0
@@ -73,6 +73,7 @@ class RejectLog(Stateful):
 
     def _restored(self) -> None:
         self.first = [Reject(*reject) for reject in self.first]
+        require(bool(self.first) == bool(self.count), "the count of bad rows is wrong")
 
 
 def _to_batch(rejects: Sequence[Reject]) -> pa.RecordBatch:

@@ -1,7 +1,7 @@
 """How a model's loss moves along the stream: a fixed number of points, and where it drifted upwards."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ MAX_POINTS = 256
 MAX_DRIFTS = 1000
 _SMALLEST_RISE = 0.15  # of the log of the loss
 _LATEST_BLOCKS = 8
+_MOST_LEVELS = 1 << 15  # with no alarm for so many blocks, the older half is forgotten
 _STRETCH = 3  # ADWIN's bound has a term for values that span 1, far more than these logs do
 
 
@@ -33,11 +34,9 @@ class Trend(Stateful):
     """
 
     _parts = {
-        **{
-            name: Part()
-            for name in ("_sums", "_totals", "_latest", "_stride", "_n_blocks", "_window", "drifts")
-        },
-        "_carry": Part(grows=True),
+        **dict.fromkeys(("_sums", "_totals", "_latest", "_stride", "_n_blocks"), Part()),
+        **dict.fromkeys(("_carry", "_window"), Part(grows=True)),
+        "drifts": Part(form=list[int]),
     }
 
     def __init__(self) -> None:
@@ -47,7 +46,7 @@ class Trend(Stateful):
         self._stride = 1  # blocks in a point
         self._n_blocks = 0
         self._carry = np.zeros((2, 0))
-        self._detector = _new_detector()
+        self._restart(np.zeros(0))
         self.drifts: list[int] = []  # the rows scored when each was noticed
 
     def update(self, losses: Array, w: Array) -> None:
@@ -93,10 +92,14 @@ class Trend(Stateful):
         self._latest = latest[-_LATEST_BLOCKS:].copy()
         done = 0
         while done < len(levels):
+            if len(self._window) == _MOST_LEVELS:
+                self._restart(self._window[_MOST_LEVELS // 2 :])
+            fed = levels[done : done + _MOST_LEVELS - len(self._window)]
             total, width = self._detector.get_total(), self._detector.get_width()
-            alarms = map(self._detector.update, levels[done:].tolist())
+            alarms = map(self._detector.update, fed.tolist())
             if not (n_fed := next(itertools.compress(itertools.count(1), alarms), 0)):
-                return
+                self._window, done = np.append(self._window, fed), done + len(fed)
+                continue
             before = np.cumsum(np.append(total, levels[done : done + n_fed - 1]))[-1] / (width + n_fed - 1)
             done += n_fed
             # ADWIN may keep much of the old window, which then shows the direction but not the size.
@@ -104,21 +107,16 @@ class Trend(Stateful):
             rise = latest[done : done + _LATEST_BLOCKS].mean() - before
             if upwards and rise > _STRETCH * _SMALLEST_RISE and len(self.drifts) < MAX_DRIFTS:
                 self.drifts.append((self._n_blocks + done) * BLOCK_ROWS)
-            self._detector = _new_detector()
+            self._restart(np.zeros(0))
 
-    @property
-    def _window(self) -> Any:
-        """The detector's state, as it is saved."""
-        return self._detector.__getstate__()
-
-    @_window.setter
-    def _window(self, state: Any) -> None:
-        self._detector.__setstate__(state)
+    def _restart(self, window: Array) -> None:
+        """A new detector that has seen these levels. Files keep them: its state is private to River."""
+        self._window, self._detector = window, AdaptiveWindowing(delta=0.002, clock=8)
+        for level in window.tolist():
+            self._detector.update(level)
 
     def _restored(self) -> None:
-        fits = self._stride >= 1 and 0 <= self._n_blocks <= MAX_POINTS * self._stride
-        require(fits and len(self._carry) == 2, "the history of the loss has the wrong form")
-
-
-def _new_detector() -> AdaptiveWindowing:
-    return AdaptiveWindowing(delta=0.002, clock=8)
+        fits = 1 <= self._stride < 1 << 40 and self._n_blocks <= MAX_POINTS * self._stride
+        fits &= len(self._carry) == 2 and len(self._window) <= _MOST_LEVELS
+        require(fits, "the history of the loss has the wrong form")
+        self._restart(self._window)

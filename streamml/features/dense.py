@@ -38,7 +38,7 @@ class DenseColumns(Stateful):
     (['b', 'a'], [[3.0, 1.0], [4.0, nan]])
     """
 
-    _parts = {"names": Part(), "categorical": Part()}
+    _parts = {"names": Part(form=list[str]), "categorical": Part(form=list[bool])}
 
     def __init__(self, limit: int = MAX_COLUMNS, categories: bool = True) -> None:
         self.limit = limit

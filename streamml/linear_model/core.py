@@ -11,6 +11,7 @@ from streamml.base.model import Model
 from streamml.base.protocol import PREDICT, Data, Encoded, Events
 from streamml.core.arrays import Array
 from streamml.core.errors import require
+from streamml.core.forms import COUNT, lies_within
 from streamml.core.jit import bind
 from streamml.core.state import Part
 from streamml.features import scaling
@@ -218,6 +219,7 @@ class LinearModel(Model):
 
     def _restored(self) -> None:
         super()._restored()
+        require(lies_within(self._counters[kernel.STEPS], COUNT), "the count of rows is out of bounds")
         require(self._counters[kernel.N_CLASSES] == len(self.classes), "the count of classes is wrong")
         self._single = None
 

@@ -10,15 +10,17 @@ import numpy as np
 from streamml.base.protocol import LEARN, PREDICT, Data, Events
 from streamml.base.supervised import BinaryClassifier
 from streamml.core.arrays import Array
+from streamml.core.errors import require
+from streamml.core.forms import FINITE
 from streamml.core.jit import bind
 from streamml.core.state import Part
 from streamml.features.settings import Features
-from streamml.linear_model.calibration import calibrate, calibrated, new_calibration
+from streamml.linear_model.calibration import NEGATIVES, ROWS, calibrate, calibrated, new_calibration
 from streamml.optim.odds import logit
 
 
 class Rescored(BinaryClassifier):
-    _parts = {"_calibration": Part()}
+    _parts = {"_calibration": Part(within=FINITE)}
 
     def __init__(self, features: Features | None, positive: Any) -> None:
         BinaryClassifier.__init__(self, features, positive)
@@ -73,4 +75,5 @@ class Rescored(BinaryClassifier):
 
     def _restored(self) -> None:
         super()._restored()
+        require((self._calibration[NEGATIVES : ROWS + 1] >= 0).all(), "the calibration is out of bounds")
         self._calibrate_one = None

@@ -7,6 +7,7 @@ import numpy as np
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.jit import helper
+from streamml.core.sizes import whole
 from streamml.core.state import Part, Stateful
 from streamml.features import scaling
 from streamml.features.expansion import Inputs, empty_inputs, expand
@@ -28,7 +29,7 @@ class RowStore(Stateful):
     _parts = {"rows": Part(), "statistics": Part()}
 
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size = whole("size", size, 1, 1 << 20)
         self.rows: tuple[Array, ...] = tuple(empty_rows(2 * size, 0))
         self.statistics = scaling.new_table()
         self._restored()

@@ -41,6 +41,7 @@ class Fitted(Settings):
         self.coding, self.predictor, self.facts, self.position = coding, predictor, dict(facts), int(position)
         self.classes, self.importances = typed(classes, np.int64, 1), typed(importances, np.float64, 1)
         sound = isinstance(coding, Coding) and isinstance(predictor, Predictor)
+        sound = sound and all(isinstance(name, str) for name in self.facts)
         sound = sound and (predictor.n_inputs, predictor.n_outputs) == (
             coding.n_inputs,
             len(self.classes) or 1,

@@ -27,7 +27,12 @@ class Refitter(Stateful):
     """
 
     _parts = {
-        **{name: Part() for name in ("rows", "recent", "fitted", "refits", "failures", "drifts", "_job")},
+        "rows": Part(),
+        "recent": Part(form=Window | None),
+        "fitted": Part(form=Fitted | None),
+        **dict.fromkeys(("refits", "drifts"), Part(form=list[int])),
+        "failures": Part(form=list[dict[str, int | str]]),
+        "_job": Part(form=tuple[np.ndarray, np.ndarray, list[bool], int] | None),
         **{name: Part() for name in ("_next_fit", "_gap", "_swap_at", "_origin", "_since", "_watch")},
     }
 
@@ -151,5 +156,8 @@ class Refitter(Stateful):
 
     def _restored(self) -> None:
         self._job, self._running = None if self._job is None else Job(*self._job), None
-        require(self.fitted is None or isinstance(self.fitted, Fitted), "the fitted model has the wrong form")
-        require(self.room > 0, "the schedule has passed")
+        require(
+            all(failure.keys() == {"rows", "reason"} for failure in self.failures), "a failure has no reason"
+        )
+        in_order = self._since <= self._origin <= self.rows.seen and self._gap > 0
+        require(in_order and self.room > 0, "the schedule has passed")

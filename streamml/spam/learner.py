@@ -144,7 +144,7 @@ class Learner(Stateful):
         self.counts[int(entry.side > 0)] -= 1
         for gain, find_row in (
             (entry.global_gain, view.global_row),
-            (entry.personal_gain, view.personal_row),
+            (entry.personal_gain * self.has_weights(int(message.users[0])), view.personal_row),
         ):
             if gain:
                 self.linear.shift(find_row(), -gain)

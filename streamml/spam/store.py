@@ -13,6 +13,7 @@ from pathlib import Path
 
 from streamml.core import journal, model_file
 from streamml.core.errors import require
+from streamml.core.forms import conforms
 from streamml.spam.filter import SpamFilter
 from streamml.spam.inputs import Mail
 from streamml.spam.mail import Document
@@ -117,7 +118,10 @@ class Store:
         return model
 
     def _apply(self, record: bytes) -> bool:
-        label, user, *document = json.loads(record)
+        with model_file.refusing_nonsense(str(self._journal_path)):
+            label, user, *document = lesson = tuple(json.loads(record))
+            if not conforms(lesson, tuple[bool | None, str, str, str, str]):
+                raise ValueError("a record is not a lesson")
         self._model.journaled += 1
         return self._model.teach(Mail([Document(*document)], [user]), [label])[0]
 

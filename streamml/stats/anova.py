@@ -74,3 +74,4 @@ class ANOVA(Statistic):
     def _restored(self) -> None:
         super()._restored()
         require(self._moments.shape[1] == 4, "the moments have the wrong form")
+        self._check_codes(0, self._groups.n_codes)

@@ -83,6 +83,13 @@ class ChiSquared(Statistic, CrossTable):
         codes = super()._adopt(other)
         return codes if self.form == "contingency" else {1: codes[1]}
 
+    def _labelled_axes(self) -> tuple[int, ...]:
+        return (0, 1) if self.form == "contingency" else (1,)
+
+    def _restored(self) -> None:
+        super()._restored()
+        require(self.form == "contingency" or len(self._table) <= 2, "the counts have the wrong form")
+
     def _test(self) -> significance.Outcome:
         if self.form == "contingency":
             return significance.contingency(self._table)

@@ -15,6 +15,7 @@ from streamml.core import journal, model_file
 from streamml.core.errors import require
 from streamml.core.files import replacing
 from streamml.engine.checkpoint import Checkpoints
+from streamml.engine.soundness import check_loop
 from streamml.server.web import setup
 from streamml.server.web.bodies import ACTIONS, read_arrow, read_json
 from streamml.server.web.gate import Entry, Gate
@@ -24,6 +25,7 @@ JOURNAL, ARCHIVE, START = "journal", "events", "start.sml"
 _SECONDS = 60.0
 _SHARE_OF_TIME = 0.04
 _LARGEST_JOURNAL = 128 << 20
+_STATE = {"settings": dict[str, Any], "loop": LiveLoop, "number": int, "clock": int}
 _HEAD = struct.Struct("<B?q")
 
 
@@ -59,7 +61,8 @@ class Store:
             self.folder.mkdir(0o700, parents=True)
         with contextlib.ExitStack() as stack:
             self._checkpoints = stack.enter_context(Checkpoints(self.folder, {"the command": "serve"}))
-            saved = self._checkpoints.load() or self._start()
+            saved = self._checkpoints.load(_STATE) or self._start()
+            check_loop(saved["loop"], self.folder)
             setup.check_unchanged(self._flags, saved["settings"], self.folder)
             self.settings: dict[str, Any] = saved["settings"]
             self.loop: LiveLoop = saved["loop"]
@@ -68,8 +71,9 @@ class Store:
             self._saved = self._progress()
             self.journal = stack.enter_context(journal.Journal(self.folder / JOURNAL))
             self.gate = Gate(self.loop, self.settings)
-            for entries in runs(from_records(self.journal.recover(self.number), self.gate)):
-                self.learn(entries)
+            with model_file.refusing_nonsense(str(self.journal.path)):
+                for entries in runs(from_records(self.journal.recover(self.number), self.gate)):
+                    self.learn(entries)
             self.checkpoint()
             self._stack = stack.pop_all()
         return self
