@@ -15,10 +15,16 @@ from tests.formats import answers
 from tests.formats.runs import RUNS
 from tests.formats.subjects import SUBJECTS
 
-# Other processors and libraries may round otherwise, and weights are single precision.
-CLOSE = {"rel": 1e-4, "abs": 1e-6, "nan_ok": True}
 REMEDY = "run python -m tests.formats.make"
 NOT_FAMILIES = ("__main__", "cli", "engine", "report", "server", "sources")
+
+
+def close_to(recorded):
+    """Other processors and libraries may round otherwise, and weights are single precision."""
+    return {
+        key: pytest.approx(value, rel=1e-4, abs=1e-6, nan_ok=True) if isinstance(value, float) else value
+        for key, value in recorded.items()
+    }
 
 
 def each(kind):
@@ -57,14 +63,14 @@ def test_fixtures_are_small():
 def test_a_model_answers_as_it_did_and_goes_on_learning(path):
     case, record = SUBJECTS[path.stem], answers.read(path)
     model = streamml.load(path.with_suffix(".sml"))
-    assert answers.ask(case, model, record["rows"]) == pytest.approx(record["answers"], **CLOSE)
+    assert answers.ask(case, model, record["rows"]) == close_to(record["answers"])
     before = model_file.dumps(model)
     case.trained(record["rows"], record["labels"], model)
     case.learn_many(model, as_table(record["rows"] * 40), record["labels"] * 40)
     after = model_file.dumps(model)
     assert after != before
     again = answers.ask(case, model_file.loads(after), record["rows"])
-    assert again == pytest.approx(answers.ask(case, model, record["rows"]), **CLOSE)
+    assert again == close_to(answers.ask(case, model, record["rows"]))
 
 
 @each("runs")
@@ -73,4 +79,4 @@ def test_a_run_resumes_as_it_did(path, tmp_path):
     found = answers.plain(RUNS[path.stem].resume(folder))
     assert found.get("/resumed_at") or found["/recovered"], "it started afresh"
     recorded = answers.read(path)
-    assert {key: found[key] for key in recorded} == pytest.approx(recorded, **CLOSE)
+    assert {key: found[key] for key in recorded} == close_to(recorded)
