@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, recycled
 from streamml.core.errors import BadRowsError
 from streamml.features import arrow_columns as flat
 from streamml.features.cells import BAG, NO_BAGS, Cells, make_layout, oversized_numbers
@@ -37,7 +37,7 @@ class ArrowCells:
     ):
         self._columns, self._kinds, self._dictionaries = columns, kinds, dictionaries
         self._leaves: list[tuple[Column, int, int]] = []
-        self._values = np.empty((batch.num_columns, batch.num_rows))
+        self._values = recycled(batch.num_columns * batch.num_rows, np.float64).reshape(batch.shape[::-1])
         self._bags: list[Rows] = []
         self._reasons: dict[int, str] = {}
         self.new_columns: dict[str, tuple[str, Array]] = {}

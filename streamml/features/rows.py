@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, recycled
 from streamml.core.errors import require
 from streamml.core.jit import lean_kernel
 
@@ -49,9 +49,9 @@ def empty_rows(n_rows: int, n_entries: int) -> Rows:
     """Room for that many rows and entries."""
     return Rows(
         np.zeros(n_rows + 1, np.int64),
-        np.empty(n_entries, np.uint32),
-        np.empty(n_entries, np.float64),
-        np.empty(n_entries, np.uint8),
+        recycled(n_entries, np.uint32),
+        recycled(n_entries, np.float64),
+        recycled(n_entries, np.uint8),
     )
 
 
