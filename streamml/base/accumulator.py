@@ -10,13 +10,18 @@ import pyarrow as pa
 
 from streamml.base import labels
 from streamml.core.arrays import Array, read_only
-from streamml.core.errors import require
+from streamml.core.errors import InputError, require
 from streamml.core.jit import lean_kernel
 from streamml.core.state import Part, Stateful
+from streamml.features.batches import frame_library
 
 MAX_WINDOW = 10_000_000
 QUEUE_BYTES = 1 << 16
 _CHUNK_ROWS = 1 << 14  # what is derived from this many rows stays in the processor's cache
+SHORT_COLUMN = 512  # up to here, the fixed costs of Arrow outweigh its speed
+_PLAIN_TYPES = {pa.bool_().id, pa.float64().id, pa.int64().id}
+_PLAIN_NAMES = {"BoolDType", "Float64DType", "Int64DType", "Boolean", "Float64", "Int64"}
+_ONES = read_only(np.ones(SHORT_COLUMN))
 PACK = [struct.Struct(f"{width}d").pack for width in range(5)]
 
 
@@ -65,8 +70,13 @@ class Accumulator(Stateful):
 
     def _put_many(self, *columns: Array) -> None:
         with self._lock:
-            self._drain()
-            self._take(columns)
+            if len(columns[0]) <= SHORT_COLUMN:
+                self._queue += np.array(columns, np.float64).tobytes("F")
+                if len(self._queue) >= QUEUE_BYTES:
+                    self._drain()
+            else:
+                self._drain()
+                self._take(columns)
 
     def _drain(self) -> None:
         with self._lock:
@@ -139,16 +149,30 @@ class Accumulator(Stateful):
 def same_length(*columns: Sized) -> int:
     """The length that the columns share."""
     lengths = [len(column) for column in columns]
-    require(len(set(lengths)) == 1, f"the columns differ in length: {' and '.join(map(str, lengths))} rows")
+    if len(set(lengths)) > 1:
+        raise InputError(f"the columns differ in length: {' and '.join(map(str, lengths))} rows")
     return lengths[0]
+
+
+def plain_array(column: Any) -> Array | None:
+    """A column of booleans or numbers, by a shorter way than through Arrow's kernels. Nulls may be NaN."""
+    if type(column) is list:
+        plain = len(column) <= SHORT_COLUMN and set(map(type, column)) in ({float}, {bool})
+        return np.array(column) if plain else None
+    if isinstance(column, pa.Array):
+        if column.null_count or column.type.id not in _PLAIN_TYPES:
+            return None
+        column = column.to_numpy(zero_copy_only=False)
+    elif frame_library(column) in ("pandas", "polars"):
+        plain = type(getattr(column, "dtype", None)).__name__ in _PLAIN_NAMES
+        column = column.to_numpy() if plain else None
+    return column if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biuf" else None
 
 
 def read_values(column: Any, what: str = "value") -> Array:
     """`labels.read_numbers`, with no copy of a column that is sound as it stands."""
-    if isinstance(column, pa.Array) and column.type == pa.float64() and not column.null_count:
-        column = np.from_dlpack(column)
-    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biuf":
-        numbers = _floats(column)
+    if (array := plain_array(column)) is not None:
+        numbers = _floats(array)
         if not _outside(numbers, 0.0, labels.MAX_MAGNITUDE):
             return numbers
     return labels.read_numbers(column, what)
@@ -156,7 +180,9 @@ def read_values(column: Any, what: str = "value") -> Array:
 
 def read_weights(w: Any, n_rows: int) -> Array:
     """`labels.read_weights`, with no memory spent on the default."""
-    return np.broadcast_to(1.0, n_rows) if w is None else labels.read_weights(w, n_rows)
+    if w is not None:
+        return labels.read_weights(w, n_rows)
+    return _ONES[:n_rows] if n_rows <= SHORT_COLUMN else np.broadcast_to(1.0, n_rows)
 
 
 def _floats(column: Array) -> Array:

@@ -1,12 +1,15 @@
 """Answers for a batch, in the type of frame that the caller gave."""
 
+import functools
 from collections.abc import Hashable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamml.core.arrays import Array
+from streamml.core.arrow import to_arrow
 from streamml.features.batches import frame_library
 
 
@@ -32,12 +35,20 @@ def frame_like(X: Any, names: Sequence[Hashable], values: Array) -> Any:
     if library == "pandas":
         import pandas
 
-        return pandas.DataFrame(values, index=X.index, columns=list(names))
+        return pandas.DataFrame(values, index=X.index, columns=_index(*names).view(), copy=False)
     if library in ("polars", "pyarrow"):
-        columns = {str(name): np.ascontiguousarray(values[:, place]) for place, name in enumerate(names)}
+        columns, texts = np.ascontiguousarray(values.T), list(map(str, names))
         if library == "pyarrow":
-            return type(X).from_pydict(columns)
+            return type(X).from_arrays(list(map(to_arrow, columns)), texts)
         import polars
 
-        return polars.DataFrame(columns)
-    return values if library == "numpy" else [dict(zip(names, row, strict=True)) for row in values.tolist()]
+        return polars.from_numpy(columns, texts, orient="col") if texts else polars.DataFrame()
+    return values if library == "numpy" else list(map(dict, map(zip, repeat(names), values.tolist())))
+
+
+@functools.lru_cache(16, typed=True)
+def _index(*names: Hashable) -> Any:
+    """Making it takes pandas longer than making the frame."""
+    import pandas
+
+    return pandas.Index(list(names))

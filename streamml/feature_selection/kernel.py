@@ -7,11 +7,11 @@ where absence means zero, the zeros follow from the class totals.
 
 import numpy as np
 
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, read_only
 from streamml.core.jit import helper, lean_kernel
 from streamml.features.rows import NUMBER, Rows
 from streamml.stats.feature_table import claim
-from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, add_value, bounded
+from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, add_value, bounded, stepped
 
 VARIANCE, ANOVA, REGRESSION, COUNTS, CONTINGENCY = range(5)
 # A cell holds the feature's moments. For a regression, the label's in the same rows follow, and
@@ -54,6 +54,37 @@ def count_rows(
                 of_y = (y[row] - cells[at, 0, LABEL + PIVOT]) - cells[at, 0, LABEL + MEAN]
                 cells[at, 0, PRODUCTS] += w[row] * ((x - cells[at, 0, PIVOT]) - mean_before) * of_y
     return len(y)
+
+
+def add_dense_pairs(
+    cells: Array, places: Array, order: Array, values: Array, rows: Array, y: Array, w: Array, _sums: Array
+) -> int:
+    """`count_rows` for a regression on a `Dense` whose columns were all seen in the same rows."""
+    places = places[order.argsort()]
+    by_part = np.ascontiguousarray(cells[places, 0].T)
+    _add_pairs(by_part, read_only(np.ascontiguousarray(values)), rows, y, w)
+    cells[places, 0] = by_part.T
+    return len(rows)
+
+
+@lean_kernel
+def _add_pairs(by_part: Array, values: Array, rows: Array, y: Array, w: Array) -> None:
+    """The columns share the label's moments and each row's one division, so the inner loop vectorises."""
+    pivots, means, squares, products = by_part[PIVOT], by_part[MEAN], by_part[SQUARES], by_part[PRODUCTS]
+    label = by_part[LABEL, 0], by_part[LABEL + 1, 0], by_part[LABEL + 2, 0], by_part[LABEL + 3, 0]
+    for at in range(len(rows)):
+        row, before, added = values[rows[at]], label[WEIGHT], w[at]
+        label = stepped(before, label[PIVOT], label[MEAN], label[SQUARES], y[at], added)
+        share, of_y = added / (before + added), (y[at] - label[PIVOT]) - label[MEAN]
+        for column in range(len(row)):
+            deviation = (row[column] - pivots[column]) - means[column]
+            means[column] += deviation * share
+            squares[column] += deviation * deviation * (before * share)
+            products[column] += added * deviation * of_y
+    for column in range(by_part.shape[1]):
+        by_part[WEIGHT, column] = label[WEIGHT]
+        for part in range(4):
+            by_part[LABEL + part, column] = label[part]
 
 
 @lean_kernel

@@ -1,6 +1,7 @@
 """What the selectors share: counting features, and passing on those that are kept."""
 
 import abc
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from streamml.base.frames import frame_like
 from streamml.base.model import Model
 from streamml.base.protocol import Data, Events
 from streamml.base.vocabulary import Vocabulary, widened
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, read_only
 from streamml.core.errors import require
 from streamml.core.state import Part
 from streamml.feature_selection import kernel
@@ -27,6 +28,8 @@ from streamml.stats.dense import Dense, TakesDense
 from streamml.stats.feature_table import FeatureTable, signed_copies
 
 MAX_OUTPUT_CELLS = 1 << 28
+# Kept entries: their rows, keys and values. For a slice of rows, the values have a column for each key.
+Found = tuple[Array | slice, Array, Array]
 
 
 class Selector(TakesDense, river_base.Transformer):
@@ -78,15 +81,22 @@ class Selector(TakesDense, river_base.Transformer):
         """A column for each kept feature, in X's type of frame. Absent is 0, or NaN for a dense number."""
         batches = blocks(X)
         with self._lock:
-            kept, found = self._kept(), []
+            kept = self._kept()
+            found: list[Found] = []
             for span, encoded in self._encode_blocks(batches):
-                rows = encoded.data.take() if isinstance(encoded.data, Dense) else encoded.data
+                rows = encoded.data
+                if isinstance(rows, Dense):
+                    keys = rows.keys.astype(np.int64) + IS_NUMBER
+                    entries = kept[self._table.places(keys)]
+                    found.append((span, keys[entries], rows.values[:, rows.order[entries]]))
+                    continue
                 keys = table_keys(rows)
                 entries = np.flatnonzero(kept[self._table.places(keys)])
                 owners = span.start + np.searchsorted(rows.starts, entries, "right") - 1
                 found.append((owners, keys[entries], rows.values[entries]))
             known = self._table.keys[np.flatnonzero(kept[:-1])]
-            unknown = np.setdiff1d(np.concatenate([known, *(keys for _, keys, _ in found)]), known)
+            met = np.concatenate([known, *(keys for _, keys, _ in found)])
+            unknown = np.unique(met[self._table.places(met) < 0])
             keys, own_keys = np.append(known, unknown), self._own_keys(_column_names(X, batches))
             columns = {
                 key: own_keys[key] if key in own_keys else self._name(key, place)
@@ -101,18 +111,30 @@ class Selector(TakesDense, river_base.Transformer):
         y, w = np.array(events.y, np.float64), np.array(events.w, np.float64)
         if not isinstance(data, Dense):
             self._count(data, y, w)
-        elif self._test in (kernel.REGRESSION, kernel.CONTINGENCY):
+        elif self._test == kernel.CONTINGENCY:
             self._count(data.take(), y, w)
         else:
-            table, keys, self._choice = self._table, data.keys.astype(np.int64) + IS_NUMBER, None
-            data.learn(
-                y,
-                w,
-                lambda: (table.cells, table.places(keys)) if table.free >= len(keys) else None,
-                lambda y, w, _: moments.add_to_groups(self._totals, y, y, w),
-                self._count,
-            )
+            self._count_dense(data, y, w)
         return np.empty((len(y), 0))
+
+    def _count_dense(self, data: Dense, y: Array, w: Array) -> None:
+        table, keys, self._choice = self._table, data.keys.astype(np.int64) + IS_NUMBER, None
+        regression = self._test == kernel.REGRESSION
+
+        def find_cells() -> tuple[Array, Array] | None:
+            if table.free < len(keys):
+                return None
+            places = table.places(keys)
+            if regression:
+                labels = table.cells[places, 0, LABEL:PRODUCTS]
+                if (labels != labels[0]).any():
+                    return None
+            return table.cells, places
+
+        def add_totals(y: Array, w: Array, _: Array) -> None:
+            moments.add_to_groups(self._totals, read_only(y * (not regression)), y, w)
+
+        data.learn(y, w, find_cells, add_totals, self._count, kernel.add_dense_pairs if regression else None)
 
     def _run_one(
         self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
@@ -171,16 +193,19 @@ class Selector(TakesDense, river_base.Transformer):
             return self._names[place]
         return column_names(self._encoder).get(key - IS_NUMBER) if key >= IS_NUMBER else None
 
-    def _spread_out(self, keys: Array, n_rows: int, found: list[tuple[Array, Array, Array]]) -> Array:
+    def _spread_out(self, keys: Array, n_rows: int, found: list[Found]) -> Array:
         require(
             n_rows * len(keys) <= MAX_OUTPUT_CELLS,
             f"{n_rows:,} rows of {len(keys):,} kept features are too many at once; pass fewer rows",
         )
         values = np.tile(np.where((keys >= IS_NUMBER) & (not self.sparse), np.nan, 0.0), (n_rows, 1))
         order = keys.argsort()
-        for owners, entry_keys, entry_values in found:
-            shown = np.isin(entry_keys, keys)
-            values[owners[shown], order[keys[order].searchsorted(entry_keys[shown])]] = entry_values[shown]
+        for owners, entry_keys, entry_values in found if len(keys) else ():
+            columns = order[keys[order].searchsorted(entry_keys).clip(max=len(keys) - 1)]
+            shown = keys[columns] == entry_keys
+            values[owners if isinstance(owners, slice) else owners[shown], columns[shown]] = entry_values[
+                ..., shown
+            ]
         return values
 
     def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
@@ -221,8 +246,7 @@ def _column_names(X: Any, batches: Sequence[Batch]) -> Any:
         return X.schema.names
     if hasattr(X, "columns"):
         return X.columns
-    return [
-        name
-        for batch in batches
-        for name in (batch.names if isinstance(batch, Matrix) else {key for x in batch for key in x})
-    ]
+    if batches and isinstance(batches[0], Matrix):
+        return batches[0].names
+    rows = X if isinstance(X, list) and X and isinstance(X[0], Mapping) else itertools.chain(*batches)
+    return set().union(*rows)

@@ -1,7 +1,9 @@
 """The forms of a batch that the encoder reads, and getting any frame into one of them."""
 
-import itertools
+import functools
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, repeat
+from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,8 +11,19 @@ import pyarrow as pa
 
 from streamml.core.arrays import Array
 from streamml.core.errors import InputError, require
+from streamml.core.names import canonical
 
 BLOCK_CELLS = 1 << 18  # keeps a block's cells and rows in the processor's cache
+_FEWEST_DICTS = 4
+_FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
+_ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
+    frozenset(): pa.null(),
+    frozenset([bool]): pa.bool_(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+    frozenset([str]): pa.large_string(),
+}
 
 
 class Matrix(NamedTuple):
@@ -32,7 +45,12 @@ def count_rows(batch: Batch) -> int:
 
 def frame_library(X: Any) -> str:
     """The package that X's type comes from, found without importing it."""
-    packages = (cls.__module__.partition(".")[0] for cls in type(X).__mro__)
+    return _library(X.__class__)
+
+
+@functools.lru_cache(64)
+def _library(frame_type: type) -> str:
+    packages = (cls.__module__.partition(".")[0] for cls in frame_type.__mro__)
     return next((name for name in packages if name in ("pandas", "polars", "pyarrow", "numpy")), "")
 
 
@@ -66,13 +84,16 @@ def _batches(X: Any) -> list[Batch]:
     if isinstance(X, np.ndarray) or (isinstance(X, list) and X and not isinstance(X[0], Mapping)):
         return [_from_numpy(np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object))]
     if isinstance(X, list):
-        return [X]
+        return [_from_dicts(X)]
     library = frame_library(X)
     if library == "pandas" and X.ndim == 2:
         return [_from_pandas(X)]
     if library == "polars" and hasattr(X, "to_dicts"):
         import polars
 
+        types = set(X.dtypes)
+        if types and types <= {polars.Float64, polars.Float32}:
+            return [Matrix(X.columns, X.to_numpy())]
         X = X.to_arrow(compat_level=polars.CompatLevel.newest())
     if isinstance(X, pa.Table):
         return X.to_batches() if X.num_columns else [[{}] * X.num_rows]
@@ -88,10 +109,35 @@ def _from_numpy(X: Array) -> Batch:
     return [dict(enumerate(row)) for row in X.tolist()]
 
 
+def _from_dicts(rows: list[Any]) -> Batch:
+    """Columns are read far faster than rows. They can hold rows that share most keys, each with one type."""
+    if len(rows) < _FEWEST_DICTS or set(map(type, rows)) != {dict} or not rows[0]:
+        return rows
+    names = list(rows[0])
+    if all(map(names.__eq__, map(list, rows))):
+        cells = list(chain.from_iterable(map(dict.values, rows)))
+        if set(map(type, cells)) == {float}:
+            return Matrix(names, np.fromiter(cells, np.float64, len(cells)).reshape(len(rows), -1))
+        columns = [cells[place :: len(names)] for place in range(len(names))]
+    else:
+        names = list(dict.fromkeys(chain.from_iterable(rows)))
+        if len(names) * len(rows) > 4 * sum(map(len, rows)):
+            return rows
+        columns = [[x.get(name) for x in rows] for name in names]
+    types = [_ARROW_TYPES.get(frozenset(map(type, column)) - {NoneType}) for column in columns]
+    if any(found is None for found in types) or len(set(map(canonical, names))) < len(names):
+        return rows
+    try:
+        return pa.RecordBatch.from_arrays(list(map(pa.array, columns, types)), list(map(str, names)))
+    except (pa.ArrowException, OverflowError, UnicodeError):  # huge integers, lone surrogates
+        return rows
+
+
 def _from_pandas(X: Any) -> Batch:
     names = X.columns.tolist()
-    if all(dtype == np.float64 or dtype == np.float32 for dtype in set(X.dtypes.tolist())):
-        return Matrix(names, X.to_numpy(np.float64))
+    types = set(X.dtypes.tolist())
+    if types <= _FLOATS or types == {np.dtype(np.int64)}:
+        return Matrix(names, X.to_numpy(np.float64 if types <= _FLOATS else None))
     try:
         arrays = [pa.array(series.array, from_pandas=True) for _, series in X.items()]
     except (pa.ArrowException, TypeError, OverflowError):  # mixed types, which only rows can hold
@@ -106,5 +152,5 @@ def as_dicts(batch: Batch) -> list[Mapping[Any, Any]]:
     batch = batch.to_arrow() if isinstance(batch, Matrix) else batch
     names = batch.schema.names
     columns = [column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns]
-    rows = zip(*columns, strict=True) if columns else itertools.repeat((), batch.num_rows)
+    rows = zip(*columns, strict=True) if columns else repeat((), batch.num_rows)
     return [dict(zip(names, row, strict=True)) for row in rows]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from river import metrics as river_metrics
 
 from streamml.base import labels
-from streamml.base.accumulator import Accumulator, read_values, read_weights, same_length
+from streamml.base.accumulator import Accumulator, plain_array, read_values, read_weights, same_length
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, merge
@@ -95,8 +95,8 @@ class ClassifierMetric(Metric):
         return meaning
 
     def _meanings_of(self, column: Any) -> Array:
-        if type(column) is np.ndarray and column.dtype == bool and column.ndim == 1 and self.pos_val is None:
-            return column
+        if self.pos_val is None and (flags := plain_array(column)) is not None and flags.dtype == bool:
+            return flags
         meanings, seen = self._binary.read(column)
         self._binary.remember(seen)
         return meanings
@@ -154,6 +154,8 @@ def class_table(y_pred: Any) -> tuple[list[Any], Array] | None:
         if y_pred.ndim == 1 or is_thin(y_pred):
             return None
         named: dict[Any, Any] = dict(enumerate(y_pred.T))
+    elif not hasattr(y_pred, "columns"):
+        return None
     else:
         native = pa.table(y_pred) if isinstance(y_pred, pa.RecordBatch) else y_pred
         frame = nw.from_native(native, eager_only=True, pass_through=True)

@@ -11,17 +11,22 @@ from streamml.base.labels import MAX_MAGNITUDE
 from streamml.core.arrays import Array
 from streamml.metrics.base import MeanMetric, read_prediction, read_predictions
 
+_SAFE_SQUARE, _pack = MAX_MAGNITUDE**2 / 2, PACK[2]
+
 
 class ErrorMetric(MeanMetric, river_metrics.base.RegressionMetric):
     """A mean over absolute errors."""
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
-        if type(y_true) is type(y_pred) is float and w == 1.0 and abs(y_true) + abs(y_pred) <= MAX_MAGNITUDE:
-            self._queue += PACK[2](abs(y_true - y_pred), 1.0)
-            if len(self._queue) >= QUEUE_BYTES:
+        # No `abs` and no `super()`: each costs a tenth of the whole.
+        plain = type(y_true) is float and type(y_pred) is float and w == 1.0
+        if plain and y_true * y_true + y_pred * y_pred < _SAFE_SQUARE:
+            queue = self._queue
+            queue += _pack(y_true - y_pred if y_true > y_pred else y_pred - y_true, 1.0)
+            if len(queue) >= QUEUE_BYTES:
                 self._drain()
         else:
-            super().update(y_true, y_pred, w)
+            MeanMetric.update(self, y_true, y_pred, w)
 
     def _record(self, y_true: Any, y_pred: Any, w: float) -> tuple[float, ...]:
         return abs(labels.read_number(y_true) - read_prediction(y_pred)), w

@@ -10,7 +10,7 @@ from streamml.base.model import Model
 from streamml.base.protocol import Encoded
 from streamml.core.arrays import Array, read_only
 from streamml.core.jit import lean_kernel
-from streamml.features.batches import Batch, Matrix
+from streamml.features.batches import Batch, Matrix, count_rows
 from streamml.features.rows import NUMBER, Rows
 from streamml.stats.moments import add_to_cell
 
@@ -38,11 +38,13 @@ class Dense(NamedTuple):
         find_cells: Callable[[], tuple[Array, Array] | None],
         add_totals: Callable[[Array, Array, Array], object],
         learn_rows: Callable[[Rows, Array, Array], object],
+        add_rows: Callable[..., int] | None = None,
     ) -> None:
         """Learn in order, leaving rows that bring a new column or class to `learn_rows`.
 
         `find_cells` gives a table's cells and our keys' places, or None if it would make room first.
         `add_totals` is given the classes, weights and sums of the rows that were counted here.
+        `add_rows` stands in for `_add_rows`, for cells of another kind.
         """
         rows = np.flatnonzero((w > 0) & ~np.isnan(y))
         y, w, sums, done = y[rows], w[rows], np.zeros(len(rows)), 0
@@ -50,7 +52,9 @@ class Dense(NamedTuple):
         while done < len(rows):
             if (found := find_cells()) and found[1].min() >= 0:
                 rest = slice(done, None)
-                done += _add_rows(*found, self.order, values, rows[rest], y[rest], w[rest], sums[rest])
+                done += (add_rows or _add_rows)(
+                    *found, self.order, values, rows[rest], y[rest], w[rest], sums[rest]
+                )
                 add_totals(*(read_only(column[rest.start : done]) for column in (y, w, sums)))
             # Ever longer steps, in case the table is too small for this to settle.
             if len(rows[step := slice(done, done + 1 + done // 64)]):
@@ -64,12 +68,13 @@ class TakesDense(Model):
     _smallest_number = -MAX_MAGNITUDE
 
     def _encode_blocks(self, batches: Sequence[Batch]) -> Iterator[tuple[slice, Encoded]]:
-        matrices = [batch for batch in batches if isinstance(batch, Matrix) and self._is_plain(batch.values)]
-        if matrices and len(matrices) == len(batches) and len(matrices[0].values) >= _FEWEST_ROWS:
+        many = batches and count_rows(batches[0]) >= _FEWEST_ROWS
+        matrices = [b for b in batches if many and isinstance(b, Matrix) and self._is_plain(b.values)]
+        if many and len(matrices) == len(batches):
             names, values = matrices[0]
             first, new_columns = self._encoder.rows(Matrix(names, values[:1]))
             if not self.features.cross and first.kinds.tolist() == [NUMBER] * len(names):
-                order = np.array(sorted(range(len(names)), key=lambda at: self._encoder._columns[names[at]]))
+                order = self._encoder.cells(Matrix(names, values[:1]))[0].layout.fields[:, 0].copy()
                 start = 0
                 for _, values in matrices:
                     data: Any = Dense(first.keys, order, values)

@@ -13,6 +13,8 @@ from streamml.core.state import Part
 from streamml.stats import moments
 from streamml.stats.base import read_value
 
+_SAFE_SQUARE, _pack = MAX_MAGNITUDE**2 / 2, PACK[2]
+
 
 class Var(Accumulator):
     """The variance sum w (x - mean)^2 / (sum w - ddof), by Welford's (1962) method.
@@ -36,9 +38,10 @@ class Var(Accumulator):
 
     def update(self, x: Any, w: float = 1.0) -> None:
         """Count one value, unless it is absent."""
-        if type(x) is float and w == 1.0 and abs(x) <= MAX_MAGNITUDE:
-            self._queue += PACK[2](x, 1.0)
-            if len(self._queue) >= QUEUE_BYTES:
+        if type(x) is float and w == 1.0 and x * x < _SAFE_SQUARE:
+            queue = self._queue
+            queue += _pack(x, 1.0)
+            if len(queue) >= QUEUE_BYTES:
                 self._drain()
         else:
             self._put((read_value(x), labels.read_weight(w)))

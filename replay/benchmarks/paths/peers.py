@@ -38,9 +38,10 @@ def river(
         step = inner = row_step(model, target, answer)
         if prepare:
             first = prepare()
+            observe = getattr(first, "learn_one", id)
 
             def step(x: Any, y: Any) -> None:
-                first.learn_one(x)
+                observe(x)
                 inner(first.transform_one(x), y)
 
         for x, y in zip(rows, labels, strict=True):

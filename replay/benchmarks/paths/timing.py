@@ -13,7 +13,7 @@ growths: list[tuple[float, str]] = []  # the cost of ten times the input, over t
 
 
 def seconds_a_call(work: Callable[..., object], calls: Sequence[tuple[Any, ...]], least: int = 1) -> float:
-    """The mean of at least that many calls, in the better of two boxes. A long call gets one box."""
+    """The mean of at least that many calls, in the better of two boxes. The first may include compiling."""
     means, arguments = [], itertools.cycle(calls)
     for _ in range(2):
         start, n_calls = time.perf_counter(), 0
@@ -22,8 +22,6 @@ def seconds_a_call(work: Callable[..., object], calls: Sequence[tuple[Any, ...]]
                 work(*next(arguments))
                 n_calls += 1
         means.append(elapsed / n_calls)
-        if elapsed > 8 * BOX_SECONDS:
-            break
     return min(means)
 
 
