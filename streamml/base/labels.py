@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 
 from streamml.core import merging
 from streamml.core.arrays import Array
+from streamml.core.arrow import to_arrow, to_flags
 from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.state import Part, Stateful
 
 MAX_CLASSES = 1000
 _SURROGATE = re.compile("[\\ud800-\\udfff]")  # which no column of classes could hold
 MAX_MAGNITUDE = 1e100  # of a numeric label or a weight: their squares and sums stay finite
+_FEW_LABELS = 64  # which Python tells apart sooner than Arrow starts
 _MEANINGS = {
     **dict.fromkeys(("1", "true", "yes", "spam"), 1.0),
     **dict.fromkeys(("0", "-1", "false", "no", "ham"), 0.0),
@@ -68,6 +70,12 @@ def as_arrow(values: Any) -> pa.Array:
 
 def distinct(values: Any) -> tuple[list[Any], Array]:
     """The distinct plain labels in order of first appearance, and each row's index among them."""
+    if isinstance(values, pa.Array | np.ndarray | list) and 0 < len(values) <= _FEW_LABELS:
+        listed = values if isinstance(values, list) else values.tolist()
+        if set(map(type, listed)) in ({bool}, {int}, {str}):
+            places: dict[Any, int] = {}
+            indices = np.array([places.setdefault(label, len(places)) for label in listed])
+            return list(map(plain, places)), indices
     dictionary, indices = dictionary_of(as_arrow(values))
     return [plain(label) for label in dictionary.to_pylist()], indices
 
@@ -80,9 +88,9 @@ def dictionary_of(column: pa.Array) -> tuple[pa.Array, Array]:
         viewed = pa.types.is_string_view(values.type)
         return (values.cast(pa.large_string()) if viewed else values).take(used), indices
     if pa.types.is_boolean(column.type) and len(column) and not column.null_count:  # no hashing needed
-        first = column[0].as_py()
-        differs = np.asarray(pc.xor(column, first))
-        return pa.array([first, not first][: 1 + int(differs.any())]), differs.view(np.uint8)
+        flags = to_flags(column)
+        differs = flags != flags[0]
+        return to_arrow(np.array([flags[0], not flags[0]][: 1 + int(differs.any())])), differs.view(np.uint8)
     if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(pa.large_string())
     require(not pa.types.is_nested(column.type), f"a label must be a single value, not a {column.type}")

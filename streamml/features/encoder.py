@@ -21,6 +21,7 @@ from streamml.features.from_matrix import MatrixPlan, header_of
 from streamml.features.loose_row import LooseRow
 from streamml.features.rows import CATEGORY, TASK, Rows, concat_rows
 from streamml.features.settings import Features
+from streamml.features.varied_rows import read_varied
 
 MAX_COLUMNS = 1 << 14  # whose kinds are remembered; further ones go by each value's own type
 MAX_PLANS = 256
@@ -84,6 +85,10 @@ class Encoder(Stateful):
 
     def rows(self, batch: Batch) -> tuple[Rows, NewColumns]:
         """A batch in sparse form, and its new columns. `BadRowsError` lists every bad row."""
+        if isinstance(batch, list) and not self.features.cross:
+            room = MAX_COLUMNS - len(self.kinds)
+            if varied := read_varied(batch, self._columns, self.kinds, room):
+                return varied
         try:
             cells, new_columns = self._by_columns(batch)
             return to_rows(cells), new_columns

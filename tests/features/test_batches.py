@@ -60,3 +60,16 @@ def test_a_list_of_dicts_is_learned_as_its_rows_are(seed):
 )
 def test_dicts_take_the_quickest_form_that_holds_them(rows, form):
     assert type(blocks(rows)[0]) is form
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_whose_keys_keep_changing(seed):
+    rng = np.random.default_rng(seed)
+    values = [[1, 2.5, True, 2**60 + 1], ["x", "é"]]
+    rows = [
+        {f"K.{key}": rng.choice(np.array(values[key % 2], object)) for key in rng.integers(300, size=5)}
+        for _ in range(60)
+    ]
+    y, features = [True, None, False] * 20, Features(bits=10)
+    by_row = state_after(features, lambda model: list(map(model.learn_one, rows, y)))
+    assert by_row and state_after(features, lambda model: model.learn_many(rows, y)) == by_row
