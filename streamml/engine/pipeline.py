@@ -13,11 +13,12 @@ from streamml.features.batches import blocks
 from streamml.sources import Chunk
 
 BACKLOG_ROWS = 1000  # a chunk this large is likely to have another behind it
-_MOST_AHEAD = 6  # blocks: enough to cover the hashing of a new row group's dictionaries
+_MOST_AHEAD = 2  # blocks: enough to cover the hashing of a new row group's dictionaries
+_LARGER = 4  # than usual: a block leaves the cache anyway between threads, and each costs turns at the GIL
 
 
 class Piece(NamedTuple):
-    """A block of a chunk, small enough for the processor's cache, admitted and ready to process."""
+    """A block of a chunk, admitted and ready to process."""
 
     chunk: Chunk
     events: EventBatch | None
@@ -28,7 +29,7 @@ class Piece(NamedTuple):
 def pieces(chunks: Iterable[Chunk], loop: Loop, learn: bool) -> Generator[Piece]:
     """Blocks encoded ahead are encoded again if one before them brings a new column or label."""
     cuts: Iterator[tuple[Chunk, pa.RecordBatch]] = (
-        (chunk, batch) for chunk in chunks for batch in blocks(chunk.batch) or [chunk.batch]
+        (chunk, batch) for chunk in chunks for batch in blocks(chunk.batch, _LARGER) or [chunk.batch]
     )
     waiting: deque[tuple[Chunk, pa.RecordBatch]] = deque()
     encoding: deque[Future[Any]] = deque()  # of the first of those that wait

@@ -54,12 +54,12 @@ def _library(frame_type: type) -> str:
     return next((name for name in packages if name in ("pandas", "polars", "pyarrow", "numpy")), "")
 
 
-def blocks(X: Any) -> list[Batch]:
+def blocks(X: Any, larger: int = 1) -> list[Batch]:
     """Cut an Arrow, pandas or polars frame, a 2-D array or a list of dicts into batches of a handy size."""
-    return [block for batch in _batches(X) for block in _cut(batch)]
+    return [block for batch in _batches(X) for block in _cut(batch, larger * BLOCK_CELLS)]
 
 
-def _cut(batch: Batch) -> Iterator[Batch]:
+def _cut(batch: Batch, n_cells: int) -> Iterator[Batch]:
     width = (
         len(batch.names)
         if isinstance(batch, Matrix)
@@ -68,7 +68,7 @@ def _cut(batch: Batch) -> Iterator[Batch]:
         else batch.num_columns
     )
     # Arrow costs time for each column of a block. A power of two would put all columns in one cache set.
-    size = max(128 if isinstance(batch, Matrix) else 1024, BLOCK_CELLS // max(width, 16)) | 8
+    size = max(128 if isinstance(batch, Matrix) else 1024, n_cells // max(width, 16)) | 8
     n_rows = count_rows(batch)
     if 0 < n_rows <= size:
         yield batch

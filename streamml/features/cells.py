@@ -7,7 +7,7 @@ import numpy as np
 
 from streamml.core.arrays import Array
 from streamml.core.errors import BadRowsError
-from streamml.core.jit import helper, lean_kernel
+from streamml.core.jit import helper, lean_kernel, prefetch
 from streamml.features.columns import places_within
 from streamml.features.hashing import mix, number_key
 from streamml.features.rows import CATEGORY, NUMBER, TASK, Rows, empty_rows
@@ -17,6 +17,7 @@ BAG = 4  # a form of cell beside CATEGORY, NUMBER and TASK: the index of a row o
 MAX_ROW_ENTRIES = 1 << 22
 MAX_UNSCALED = 1e100  # so that products of weights and inputs stay finite
 NO_BAGS = empty_rows(0, 0)
+_ROWS_AHEAD, _ENTRIES_AHEAD = 24, 600
 _NO_CROSSES = np.empty((0, 2), np.int64)
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -110,6 +111,8 @@ def assemble(
     """Fill `rows`, and say whether every number was within the limit. `bounds` is scratch memory."""
     used, in_range = 0, True
     for row in range(values.shape[1]):
+        if row + _ROWS_AHEAD < values.shape[1]:
+            _fetch_ahead(values, row, rows, used)
         for field in range(len(fields)):
             bounds[field] = used
             cell, form = values[np.uint64(fields[field, 0]), row], fields[field, 1]
@@ -134,6 +137,17 @@ def assemble(
                     used = _put_cross(rows, used, first, second, limit, scale)
         rows.starts[row + 1] = used
     return in_range
+
+
+@helper
+def _fetch_ahead(values: Array, row: int, rows: Rows, used: int) -> None:
+    """The processor follows only a few streams by itself, and here each column is one."""
+    if row % 8 == 0:
+        for column in range(len(values)):
+            prefetch(values[column], row + _ROWS_AHEAD)
+    for entry in range(used + _ENTRIES_AHEAD, used + _ENTRIES_AHEAD + len(values), 8):
+        prefetch(rows.values, entry)
+        prefetch(rows.keys, entry)
 
 
 @helper
