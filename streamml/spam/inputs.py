@@ -1,18 +1,24 @@
 """Reading the rows and batches that a `SpamFilter` takes."""
 
+import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from streamml.base.labels import plain
-from streamml.core.errors import BadRowsError, InputError
+from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.names import canonical
 from streamml.features.batches import Batch, Matrix, as_dicts
 from streamml.spam.mail import Document, read_message, read_text
 
 COLUMNS = ("message", "text", "user")
 _NO_TEXT = 'a row needs "message" (a raw mail) or "text"; rename the column that holds it'
+_ONLY_NUMBERS = (
+    'a row has no "message" or "text", so its numbers are read as words; '
+    "give SpamFilter the text itself, or use linear_model for numbers"
+)
 
 
 class Mail(NamedTuple):
@@ -45,8 +51,8 @@ def user_name(user: Any) -> str:
 
 def read_row(x: Mapping[Any, Any]) -> tuple[Document, str]:
     row = {canonical(name): value for name, value in x.items()}
-    if "message" not in row and "text" not in row and row.keys() - {"user"}:
-        raise InputError(_NO_TEXT)
+    if "message" not in row and "text" not in row:
+        return _read_numbers(row), user_name(row.get("user"))
     message, text = _content(row, "message"), _content(row, "text")
     if message and text:
         raise InputError('a row has both "message" and "text"; give one of them')
@@ -75,12 +81,30 @@ def read_batch(batch: Batch) -> Mail:
     return Mail([document for document, _ in rows], [user for _, user in rows])
 
 
+def _read_numbers(row: Mapping[str, Any]) -> Document:
+    """A row of numbers, which River expects any classifier to take, is read as its names and values.
+
+    Text under another name is refused, since it is most likely the message.
+    """
+    numbers = {name: plain(value) for name, value in row.items() if name != "user" and not _is_absent(value)}
+    for name, number in numbers.items():
+        require(isinstance(number, int | float), _NO_TEXT)
+        require(abs(number) <= sys.float_info.max, f"{name!r:.60} is not a finite number; correct it")
+    if numbers:
+        warnings.warn(_ONLY_NUMBERS, stacklevel=1)
+    return read_text("\n".join(f"{name} {numbers[name]:g}" for name in sorted(numbers)))
+
+
+def _is_absent(value: Any) -> bool:
+    return plain(value) is None or type(value).__name__ == "NAType"
+
+
 def _content(row: Mapping[str, Any], name: str) -> str | bytes:
     value = row.get(name)
     if isinstance(value, str | bytes):
         return value
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
-    if plain(value) is None or type(value).__name__ == "NAType":
+    if _is_absent(value):
         return ""
     raise InputError(f'"{name}" must be text or bytes, not a {type(value).__name__}')

@@ -100,7 +100,7 @@ def _document(root: Any) -> Document:
     if subject := given.get("subject", ""):
         subject = given["subject"] = _SUBJECT_TAG.sub("", subject)
     lines = list(map(": ".join, given.items()))
-    texts = [subject]
+    texts = [subject if given else _opening(root)]
     pages: list[str] = []
     for part in _leaves(root):
         kind = part.content_type
@@ -117,6 +117,12 @@ def _document(root: Any) -> Document:
         texts += [visible_text(both_ends(page, 2 + MAX_HTML * len(page) // total)) for page in pages]
     identity = "".join("".join([given.get(name, "") for name in _IDENTITY]).split())
     return Document("\n".join(lines), both_ends("\n".join(texts), MAX_TEXT), identity)
+
+
+def _opening(root: Any) -> str:
+    """Without a known header it is plain text, whose first lines may look like headers: "URGENT: call"."""
+    lines = ((name, value) for name, values in root.headers.items() for value in values)
+    return "\n".join(f"{name}: {value}" for name, value in lines if not name.lower().startswith("x-"))
 
 
 def _leaves(root: Any) -> list[Any]:
@@ -172,8 +178,9 @@ def _parse_broken(raw: bytes) -> _Part:
 
 def _convert(message: email.message.Message) -> _Part:
     headers: dict[str, list[str]] = {}
+    is_plain = len(message) <= MAX_PARTS and HEADERS.isdisjoint(map(str.lower, message))
     for name, value in message.items():
-        if name.lower() in HEADERS:
+        if name.lower() in HEADERS or is_plain:
             headers.setdefault(name, []).append(_decode_header(value))
     kind, payload = message.get_content_type(), message.get_payload()
     if isinstance(payload, list):

@@ -26,6 +26,7 @@ _DAMPING = 10.0  # keeps the few tokens of a very short text from counting for t
 _BLOCK_CHARACTERS = 1 << 18  # keeps a block's rows in the processor's cache
 _SEEN_SLOTS = 1 << 13
 _WORD, _FAMILY, _CONSTANT = range(1, 4)
+_QUOTE = ord(">")  # left out of digests: mboxes put it before "From ", and not all in the same way
 
 
 class Passages(NamedTuple):
@@ -163,5 +164,7 @@ def _digest(words: Array, start: int, end: int, digests: Array, at: int) -> None
     low, high = int(np.int64(digests[at])), int(np.int64(digests[at + 1]))
     for token in range(start, end):
         word = int(np.int64(words[np.uint64(token)]))
+        if word == _QUOTE:
+            continue
         low, high = (low * 0x2545F491 + word) & LOW_32, ((high ^ high >> 13) * 0x2C1B3C6D + word) & LOW_32
     digests[at], digests[at + 1] = mix(low, high), mix(high, low)

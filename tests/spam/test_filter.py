@@ -1,7 +1,9 @@
 import math
 import random
+from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from river import evaluate, metrics
@@ -166,7 +168,21 @@ def test_the_engine_and_river_can_drive_it():
     assert state(by_events) == state(by_rows)
 
 
-@pytest.mark.parametrize("row", [{"body": "hi"}, {"text": 5}, {"text": "a", "message": b"b"}])
+def test_a_row_of_numbers_is_learned_from_with_a_warning():
+    labels = [n % 2 == 1 for n in range(100)]
+    rows = [dict(Counter(text(label, n).split())) for n, label in enumerate(labels)]
+    by_rows, by_batch = SpamFilter(14), SpamFilter(14)
+    with pytest.warns(UserWarning, match='no "message" or "text"'):
+        auc = evaluate.progressive_val_score(zip(rows, labels, strict=True), by_rows, metrics.ROCAUC())
+    assert auc.get() > 0.9
+    with pytest.warns(UserWarning, match='no "message" or "text"'):
+        by_batch.learn_many(pd.DataFrame(rows), labels)
+    assert state(by_batch) == state(by_rows)
+    with pytest.raises(streamml.InputError, match="'size' is not a finite number"):
+        by_rows.learn_one({"size": np.inf}, True)
+
+
+@pytest.mark.parametrize("row", [{"body": "hi", "size": 2}, {"text": 5}, {"text": "a", "message": b"b"}])
 def test_a_bad_row_changes_nothing(model, row):
     before = state(model)
     with pytest.raises(streamml.InputError, match=r"row 1.*text"):
@@ -180,3 +196,9 @@ def test_the_ledger_drops_only_the_oldest_of_a_bucket():
         ledger.put(key, [number])
     ledger.remove(keys[5])
     assert ledger.first_numbers(np.array(keys, np.uint64)).tolist() == [0, 0, 3, 4, 5, 0, 7, 8, 9, 10]
+
+
+def test_a_copy_from_an_mbox_is_the_same_lesson(model):
+    first, second = (mail(True, 999, f"free pills\n{quote}From the casino") for quote in ("", ">"))
+    model.learn_one({"message": first}, "spam")
+    assert model.classify_one({"message": second}).taught

@@ -146,3 +146,10 @@ def test_public_samples_yield_the_words_that_the_standard_library_finds(data):
                 assert [word for word in words if word.isalpha() and word not in body] == [], name
     assert len(samples) == 75
     assert compared > 50
+
+
+@pytest.mark.parametrize("rest", [b"", b"\nor never\n", b"\n\nor never\n"])
+def test_plain_text_that_starts_like_a_header_is_read(rest):
+    raw = b"URGENT: claim your prize" + rest
+    for given in (raw, b"X-Spam-Flag: YES\n" + raw):
+        assert read_message(given).body.split() == raw.decode().split()

@@ -7,7 +7,4 @@ def rows_of_users(n_rows, seed):
     return [row | {"user": ("a", "b", None)[index % 3]} for index, row in enumerate(rows)], scores
 
 
-# River's checks feed it columns of numbers, which it refuses. tests/spam has those that need no data.
-CASES = [
-    Case("SpamFilter", lambda: SpamFilter(14), rows_of_users, n_rows=100, bad_values=(), river_checks=False)
-]
+CASES = [Case("SpamFilter", lambda: SpamFilter(14), rows_of_users, n_rows=100, bad_values=())]
