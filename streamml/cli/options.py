@@ -62,7 +62,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "follow": {"is_flag": True, "help": "Keep reading as the log grows, until Ctrl-C."},
     "encoding": _value("NAME", "The encoding of text files (default UTF-8)."),
     "format": _choice("csv|tsv|jsonl|parquet|arrow", "The format, where neither name nor content tells."),
-    "date-format": _value("%d/%m/%Y", "How --time is written, if not in ISO 8601."),
+    "date-format": _value("%d/%m/%Y", "How dates are written, where the values do not show it."),
+    "decimal": _choice("point|comma", "The decimal mark in CSV, where the values do not show it."),
     "workers": _value("N", "Share the work among N processes.", type=int),
     "scheduler": _value("ADDRESS", "Share the work among the workers of this Dask scheduler."),
     "json": {"is_flag": True, "help": "Print one JSON object and nothing else on standard output."},
@@ -70,7 +71,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _PARAMETERS = {"from": "from_", "json": "as_json"}
 
 FEATURES = ("ignore", "categorical", "text", "cross", "task", "bits")
-READING = ("numeric", "encoding", "format", "date-format", "rejects", "max-rejects")
+READING = ("numeric", "encoding", "format", "date-format", "decimal", "rejects", "max-rejects")
 
 sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from streamml.base.protocol import Learner
 from streamml.core.model_file import refusing_nonsense
 from streamml.core.names import canonical
+from streamml.engine.catalog import Spec
 from streamml.engine.column_check import id_is_feature, lists_only_positives
 from streamml.engine.job import Job
 from streamml.engine.loop import Loop
@@ -23,7 +24,7 @@ _IDLE_SECONDS = 0.4  # a live label stream that had nothing is not asked again f
 _BACKLOG_PATIENCE = 10  # empty chunks
 
 
-def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
+def column_hints(job: Job, models: Sequence[Learner]) -> dict[str, Any]:
     """The arguments of `ReadOptions` by which columns are read as the flags and existing models take them."""
     kinds: dict[str, str] = {}
     text = [*job.categorical, *job.text, job.task, job.user, job.item]
@@ -39,6 +40,9 @@ def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
         text.append(job.id)
     roles = ReadOptions(columns=list(job.roles.values()))
 
+    labels = [*filter(None, [job.label])]
+    amounts = labels if _regresses(job, models) else []
+
     def of_kind(*wanted: str) -> list[str]:
         return [name for name, kind in kinds.items() if kind in wanted and not roles.keeps(name)]
 
@@ -48,9 +52,16 @@ def column_hints(job: Job, models: Iterable[Learner]) -> dict[str, Any]:
         "ignore": sorted(name for name in ignore if not roles.keeps(name)),
         "text": [*filter(None, text), *of_kind("category", "text")],
         "times": [*filter(None, [job.time]), *of_kind("time")],
-        "numbers": [*filter(None, [job.weight]), *job.numeric, *of_kind("number")],
-        "labels": [*filter(None, [job.label])],
+        "numbers": [*filter(None, [job.weight]), *job.numeric, *of_kind("number"), *amounts],
+        "labels": [] if amounts else labels,
     }
+
+
+def _regresses(job: Job, models: Sequence[Learner]) -> bool:
+    """Whether the labels are known to be numbers before any is read."""
+    given = job.model.values() if isinstance(job.model, dict) else job.model
+    linear = any(isinstance(model, str) and Spec.parse(model).name == "linear" for model in given)
+    return linear or "regression" in (job.target, *(model.target for model in models))
 
 
 class Feed:
@@ -64,7 +75,7 @@ class Feed:
         position: Position | None,
         warn: Callable[[str], None] = warnings.warn,
     ) -> None:
-        names = ("encoding", "follow", "batch_size", "format", "date_format")
+        names = ("encoding", "follow", "batch_size", "format", "date_format", "decimal")
         with _judging(position):
             options = ReadOptions(**hints, **{name: getattr(job, name) for name in names})
             self._source = open_source(list(sources), options, position)

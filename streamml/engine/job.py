@@ -68,6 +68,7 @@ class Job:
     encoding: str = "utf-8"
     format: str | None = None
     date_format: str | None = None
+    decimal: str | None = None
     batch_size: int = 65_536
     workers: int | None = None
     scheduler: str | None = None
@@ -139,7 +140,7 @@ class Job:
                 setattr(self, name, os.fspath(getattr(self, name)))
             if getattr(self, name) == "/dev/stdout":  # opening it afresh would empty the file behind it
                 setattr(self, name, "-")
-        for name in (*_COLUMNS, *OUTPUTS, "encoding", "format", "date_format", "scheduler"):
+        for name in (*_COLUMNS, *OUTPUTS, "encoding", "format", "date_format", "decimal", "scheduler"):
             value = getattr(self, name)
             require(value is None or (isinstance(value, str) and value), f"{flag(name)} takes a name")
         for name in ("bits", "max_pending", "batch_size", "workers"):

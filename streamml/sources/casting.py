@@ -4,6 +4,7 @@ Both give the same value for any text that Arrow accepts, so a cell's meaning ne
 """
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -19,6 +20,7 @@ Cast = tuple[pa.Array, dict[int, str]]  # the values, and the text of each row t
 TIME = pa.timestamp("us")
 _TIMES = (TIME, pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 _NO_VALUE, _NO_LABEL = texts_to_arrow(spellings.NO_VALUE), texts_to_arrow(spellings.NO_LABEL)
+_PLAIN = f"^{spellings.PLAIN_NUMBER}$"
 _TRIAL_ROWS = 64
 
 
@@ -48,9 +50,17 @@ def without_gaps(texts: pa.Array) -> pa.Array:
 
 
 def to_labels(texts: pa.Array, decimal: str | None) -> Cast:
-    if decimal == ",":
-        texts = pc.replace_substring_regex(texts, r"^([-+]?\d+),(\d+)$", r"\1.\2")
-    return _without(texts, _NO_LABEL), {}
+    """Numbers lose their thousands marks, units and decimal commas. All else stays as it is written."""
+    texts = _without(texts, _NO_LABEL)
+    content = _content(texts)
+    if content.max(initial=0) < 128 and not any(holds(texts, mark) for mark in "., '"):
+        return texts, {}
+    marked = _matching(texts, r"\pN[.,'\pZ]\pN")
+    if decimal != ",":
+        marked = pc.and_not(marked, _matching(texts, _PLAIN))
+    if not marked.true_count:
+        return texts, {}
+    return pc.coalesce(to_numbers(_only(texts, marked), decimal)[0].cast(pa.string()), texts), {}
 
 
 def to_numbers(texts: pa.Array, decimal: str | None) -> Cast:
@@ -59,14 +69,29 @@ def to_numbers(texts: pa.Array, decimal: str | None) -> Cast:
 
     points = texts
     if decimal == ",":
-        points = pc.replace_substring(pc.replace_substring(texts, ".", ";"), ",", ".")
+        points = pc.replace_substring(pc.replace_substring(texts, ".", "\0"), ",", ".")
     if (numbers := _cast(points, [pa.float64()])) is not None:
         return _without_nan(numbers), {}
     if (truths := _cast(texts, [pa.bool_()])) is not None:
         return truths.cast(pa.float64()), {}
-    plain = pc.and_kleene(pc.match_substring_regex(points, f"^{spellings.PLAIN_NUMBER}$"), points.is_valid())
+    plain = _matching(points, _PLAIN)
+    if len(texts) - texts.null_count - plain.true_count > _TRIAL_ROWS:
+        points, plain = _without_marks(points, plain, decimal)
     values = to_numpy(_only(points, plain).cast(pa.float64()), np.float64).copy()
     return _one_by_one(texts, read, values, np.flatnonzero(has_value(texts) & ~to_flags(plain)))
+
+
+def _without_marks(points: pa.Array, plain: pa.Array, decimal: str | None) -> tuple[pa.Array, pa.Array]:
+    """Make amounts such as $1,234.50 and 12% plain too, as whole columns of them are too many for Python."""
+    group = {".": ",", ",": "\0"}.get(decimal or "")
+    digits = r"\d+" + (rf"|[1-9]\d{{0,2}}(?:{group}\d{{3}})+" if group else "")
+    number, sign = rf"(?:{digits})(?:\.\d+)?", spellings.CURRENCY
+    amounts = _matching(points, rf"^-?(?:{sign}{number}|{number}(?: ?{sign}|%)?)$")
+    for mark in (*sign[1:-1], " ", group or " ", "%"):
+        if (_content(points) == mark.encode()[-1]).any():
+            bare = pc.replace_substring(points, mark, "e-2" if mark == "%" else "")
+            points = pc.if_else(amounts, bare, points)
+    return points, pc.or_(plain, amounts)
 
 
 def to_truths(texts: pa.Array) -> Cast:
@@ -76,11 +101,37 @@ def to_truths(texts: pa.Array) -> Cast:
 
 
 def to_times(texts: pa.Array, date_format: str) -> Cast:
-    if not date_format and (times := _cast(texts, _TIMES)) is not None:
+    if holds(texts, "U") or holds(texts, "G"):
+        bare = pc.replace_substring_regex(texts, spellings.UTC_SUFFIX, "")
+    else:
+        bare = texts
+    if not date_format and (times := _cast(bare, _TIMES)) is not None:
         return times.cast(TIME, safe=False), {}
-    rows, values = np.flatnonzero(has_value(texts)), np.zeros(len(texts), np.int64)
-    ticks, bad = _one_by_one(texts, lambda text: spellings.microseconds(text, date_format), values, rows)
+    firsts = bare.drop_null().slice(0, 5).to_pylist()
+    formats = (spellings.whole_format(text, date_format or "%Y-%m-%d") for text in firsts)
+    usual = max(filter(None, formats), key=len, default=None)
+    values, done = _by_format(bare, usual)
+    rows = np.flatnonzero(has_value(texts) & ~done)
+    ticks, bad = _one_by_one(
+        texts, lambda text: spellings.microseconds(text, date_format, usual), values, rows
+    )
     return ticks.view(TIME), bad
+
+
+def _by_format(texts: pa.Array, whole: str | None) -> tuple[Array, Array]:
+    """Microseconds, and which of them Arrow has read. It takes 31 April for 1 May, and 24 for the year 24."""
+    if not whole or not set(re.findall("%(.)", whole)) <= set("YymdHIMSp"):
+        return np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
+    times = pc.strptime(texts, whole, "us", error_is_null=True)
+    values, done = to_numpy(times, np.int64).copy(), has_value(times)
+    days = np.where(done, values, 0).view("datetime64[us]").astype("datetime64[D]")
+    early = np.flatnonzero(days - days.astype("datetime64[M]") < np.timedelta64(3, "D"))
+    done[early] &= ~to_flags(_matching(texts.take(to_arrow(early)), "29|30|31"))
+    return values, done & (days >= np.datetime64("1000"))
+
+
+def _matching(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.and_kleene(pc.match_substring_regex(texts, pattern), texts.is_valid())
 
 
 def _cast(texts: pa.Array, targets: Iterable[pa.DataType]) -> pa.Array | None:

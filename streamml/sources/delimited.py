@@ -1,30 +1,38 @@
 """Blocks of CSV as batches. Arrow splits the cells, as text, and `Kinds` gives them their types."""
 
 import codecs
+import csv
 import functools
+import re
 from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamml.core.arrays import Array
-from streamml.core.arrow import has_value
+from streamml.core.arrow import has_value, texts_to_arrow, to_arrow, to_flags
 from streamml.core.errors import InputError
 from streamml.core.names import canonical
+from streamml.sources.casting import trimmed
 from streamml.sources.decoding import Decoded, as_text, batch_of, count_lines, set_aside
 from streamml.sources.dialect import Dialect
 from streamml.sources.kinds import Kinds
 from streamml.sources.protocol import ReadOptions, Reject
 from streamml.sources.records import group_records, leaves_quote_open
+from streamml.sources.spellings import is_number
 
 Ragged = dict[int, int]  # a record's index -> its number of cells
+_TOTAL = re.compile(rb'[ \t,;|"]*((?:grand )?totals?|summe|sum|gesamt)[ :"]*[\t,;|]', re.IGNORECASE)
 
 
 class CsvDecoder:
     def __init__(self, dialect: Dialect, options: ReadOptions, kinds: Kinds) -> None:
         self.dialect, self._kinds = dialect, kinds
+        self._filler = b' \t\r\n"' + dialect.separator.encode()
+        self._header = dialect.header.rstrip().rpartition("\n")[2].strip().encode()
         self._names = [name or f"column {place + 1}" for place, name in enumerate(dialect.names)]
         self._unnamed = set(self._names) - set(dialect.names)
         self._kept = [name for name in self._names if options.keeps(name)]
@@ -62,6 +70,19 @@ class CsvDecoder:
         strays = [Reject(file, first_line + at, reason, as_text(line)) for at, line in unclosed.items()]
         return rows._replace(rejects=sorted(rows.rejects + strays)), n_lines, rest
 
+    def totals_in(self, text: bytes) -> bytes:
+        """The text from its last line on, if that is a row of totals and no other row is like it."""
+        end = len(text.rstrip(self._filler))
+        start = text.rfind(b"\n", 0, end) + 1
+        if not start or not (word := _TOTAL.match(text, start)) or text.count(word[1]) > 1:
+            return b""
+        if text.count(b'"', start) % 2:  # it ends a quoted value
+            return b""
+        (row,) = csv.reader(as_text(text[start:end]).splitlines()[:1], delimiter=self.dialect.separator)
+        _, *cells = filter(str.strip, row)
+        numbers = [is_number(cell.strip(), ".") or is_number(cell.strip(), ",") for cell in cells]
+        return text[start:] if numbers and all(numbers) else b""
+
     def _looks_simple(self, text: bytes) -> bool:
         if b'"' not in text:
             return True
@@ -92,7 +113,7 @@ class CsvDecoder:
             return Reject(file, line, reason, as_text(record(line)))
 
         def is_blank(line: int) -> bool:
-            return not record(line).strip(b' \t\r\n"' + self.dialect.separator.encode())
+            return not record(line).strip(self._filler)
 
         rejects = [
             reject(line, f"it has {width} field{'s' * (width != 1)}, and the header has {len(self._names)}")
@@ -100,6 +121,9 @@ class CsvDecoder:
             if not is_blank(line)
         ]
         lines = np.delete(lines, list(ragged))
+        if repeats := self._headers_among(cells, lambda row: record(lines[row])):
+            kept = np.delete(np.arange(len(lines)), repeats)
+            cells, lines = cells.take(to_arrow(kept)), lines[kept]
         reasons: dict[int, str] = {}
         texts = {name: _whole(column) for name, column in zip(self._kept, cells.columns, strict=False)}
         columns = self._kinds.convert(texts, reasons)
@@ -113,6 +137,15 @@ class CsvDecoder:
             )
             blank = [row for row in np.flatnonzero(~filled).tolist() if is_blank(lines[row])]
         return set_aside(Decoded(batch_of(columns, len(lines)), lines, rejects), reasons, reject, blank)
+
+    def _headers_among(self, cells: pa.Table, record: Callable[[int], bytes]) -> list[int]:
+        """The rows that repeat the header, as in files that were joined end to end."""
+        if len(self._names) < 2:
+            return []
+        name = [*cells.column_names[:1], *(name for name in self._kept if name not in self._unnamed)][-1]
+        texts = trimmed(_whole(cells.column(name)))
+        named = np.flatnonzero(to_flags(pc.is_in(texts, texts_to_arrow([name])))).tolist()
+        return [row for row in named if record(row).removeprefix(codecs.BOM_UTF8).strip() == self._header]
 
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamml.core.names import canonical
-from streamml.sources import casting, survey
+from streamml.sources import casting, spellings, survey
 from streamml.sources.limits import check_width
 from streamml.sources.protocol import ReadOptions, within
 from streamml.sources.survey import BOOLEAN, LABEL, NUMBER, TEXT, TIME
@@ -27,7 +27,7 @@ class Kinds:
 
     def __init__(self, options: ReadOptions, state: Mapping[str, Any] | None = None) -> None:
         self._options = options
-        self.restore(state or {"kinds": {}, "decimal": None})
+        self.restore(state or {"kinds": {}, "decimal": options.decimal_mark})
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._settled: dict[str, str] = state["kinds"]
@@ -71,11 +71,12 @@ class Kinds:
         columns = {name: casting.trimmed(texts) for name, texts in columns.items()}
         kinds = {name: self.of(name) for name in columns}
         samples = {name: survey.sample_of(columns[name]) for name, kind in kinds.items() if kind is None}
-        if self.decimal is None:
-            numeric = [columns[name] for name, kind in kinds.items() if kind == NUMBER]
-            if not any(casting.holds(texts, ",") for texts in numeric):
-                numeric = []
-            self.decimal = survey.decimal_mark([*samples.values(), *map(survey.sample_of, numeric)])
+        for wanted in (NUMBER, LABEL):  # labels count last, as 1,2 may be a class
+            if self.decimal is None:
+                numeric = [columns[name] for name, kind in kinds.items() if kind == wanted]
+                if not any(casting.holds(texts, ",") for texts in numeric):
+                    numeric = []
+                self.decimal = survey.decimal_mark([*samples.values(), *map(survey.sample_of, numeric)])
         new = {name: self._survey(name, sample, name in quoted) for name, sample in samples.items() if sample}
         self.settle(new)
         kinds |= new
@@ -84,7 +85,13 @@ class Kinds:
     def _survey(self, name: str, sample: survey.Sample, quoted: bool) -> str:
         if canonical(name) in self._options.times:
             return survey.time_kind(name, sample)
-        return survey.column_kind(name, sample, self._notes, quoted)
+        kind = survey.column_kind(name, sample, self._notes, quoted, self._options.date_format)
+        if kind == NUMBER and self.decimal is None and (value := survey.doubtful_points(sample)):
+            self.note(
+                f"{value} in column {name!r} is read as a fraction; if its point marks thousands, "
+                "give --decimal comma"
+            )
+        return kind
 
     def _convert(self, name: str, kind: str | None, texts: pa.Array, reasons: dict[int, str]) -> pa.Array:
         if kind is None:
@@ -106,9 +113,9 @@ class Kinds:
 
     def _remedy(self, name: str, kind: str, text: str) -> str:
         if kind == NUMBER and "," in text and self.decimal is None:
-            return "; a comma could mark decimals or thousands, so write numbers as 1234.5"
-        if kind == NUMBER and self.decimal == "," and "." in text:
-            return "; the file's other numbers have a decimal comma"
+            return "; a comma could mark decimals or thousands, so give --decimal comma or --decimal point"
+        if kind == NUMBER and spellings.is_number(text, "." if self.decimal == "," else ","):
+            return f"; the other numbers have a decimal {'comma' if self.decimal == ',' else 'point'}"
         if canonical(name) in self._options.times:
             return "; correct it, or give a --date-format"
         return "; correct it, or name the column in --categorical"

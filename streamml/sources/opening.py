@@ -101,6 +101,8 @@ def _items(source: Any, notes: list[str]) -> Sequence[Any]:
         return list_files(source, notes)
     if not is_arrow(source) or hasattr(source, "readline"):
         hint = "call its collect() first" if hasattr(source, "collect") else "give a path, a table or a query"
+        if isinstance(source, dict):
+            hint = "make a table with pyarrow.table(columns) or pyarrow.Table.from_pylist(rows)"
         raise InputError(f"a {type(source).__name__} is not a source; {hint}")
     return [source]
 

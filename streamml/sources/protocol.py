@@ -12,6 +12,7 @@ from streamml.core.names import canonical
 
 Position: TypeAlias = dict[str, Any]  # plain JSON; only the source that made it looks inside
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "arrow")
+_MARKS = {"point": ".", "comma": ","}
 CHANGED = "it is not what the earlier run read; restore it, or start again without that checkpoint"
 
 
@@ -33,6 +34,7 @@ class ReadOptions:
     batch_size: int = 65_536  # the most rows in a chunk
     format: str | None = None  # csv, tsv, jsonl, parquet or arrow; by default the name or content tells
     date_format: str | None = None  # strptime's spelling of the `times` columns, such as "%d/%m/%Y"
+    decimal: str | None = None  # "point" or "comma", in CSV; by default the numbers tell
     share: tuple[int, int] = (0, 1)  # (i, n): only every nth row group of a Parquet file, from the ith
 
     def __post_init__(self) -> None:
@@ -42,11 +44,16 @@ class ReadOptions:
                 object.__setattr__(self, role, frozenset(map(canonical, names)))
         require(self.batch_size >= 1, f"batch_size must be at least 1, not {self.batch_size}")
         require(self.format in (None, *FORMATS), f"unknown format {self.format!r}; use {', '.join(FORMATS)}")
+        require(self.decimal in (None, *_MARKS), f"--decimal takes point or comma, not {self.decimal!r:.60}")
         try:
             "".encode(self.encoding)
         except LookupError:
             raise InputError(f"unknown --encoding {self.encoding!r}; try utf-8, cp1252 or utf-16") from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return _MARKS.get(self.decimal or "")
 
     def keeps(self, name: str) -> bool:
         """Whether the column with this name is read."""

@@ -13,10 +13,17 @@ SAMPLE_SIZE = 1000
 NUMBER, TEXT, BOOLEAN, LABEL, TIME = "number", "text", "boolean", "label", "time"  # TIME may add ":FORMAT"
 
 Sample = Counter[str]
-_NUMBER_LIKE = re.compile(r"[-+(\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?|[-+]?inf\w*", re.I)
+_SIGN = spellings.CURRENCY
+_NUMBER_LIKE = re.compile(
+    rf"[-+(\N{{MINUS SIGN}}]?(?:{_SIGN}\s?-?)?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+|{_SIGN}|%)?[-)]?|[-+]?inf\w*",
+    re.I,
+)
 _CODE = re.compile(r"0\d+|-?\d{16,}")  # as a number it would lose its zeros or its last digits
-_WITH_UNIT = re.compile(r"[$€£¥]\s?-?\d[\d.,]*|-?\d[\d.,]*(?:\s?[%$€£¥]|\s[^\W\d]{1,4})")
-_DATE_LIKE = re.compile(r"(?:\d{1,4}[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9} \d\d?, )\d.{0,30}|\d{8}T.{2,20}")
+_WITH_UNIT = re.compile(r"-?\d[\d.,]*\s[^\W\d]{1,4}")
+_DATE_LIKE = re.compile(
+    r"(?:\d{1,4}[-/. 年]\w{1,9}[-/. 月]\d|[A-Za-z]{3,9},? \d\d?,? \w).{0,30}|\d{8}T.{2,20}"
+)
+_FEWEST_GROUPED = 5
 
 
 def sample_of(texts: pa.Array) -> Sample:
@@ -38,7 +45,7 @@ def decimal_mark(samples: Iterable[Sample]) -> str | None:
     return max(sorted(votes, reverse=True), key=votes.__getitem__, default=None)
 
 
-def column_kind(name: str, sample: Sample, notes: list[str], quoted: bool = False) -> str:
+def column_kind(name: str, sample: Sample, notes: list[str], quoted: bool, date_format: str | None) -> str:
     """`quoted` says that the format itself marks the values as strings, so digits alone are codes."""
     truths = Counter({text: count for text, count in sample.items() if spellings.is_truth(text)})
     if truths and _prevails(truths + Counter({digit: sample[digit] for digit in "01"}), sample):
@@ -47,18 +54,32 @@ def column_kind(name: str, sample: Sample, notes: list[str], quoted: bool = Fals
     whole = all(text.lstrip("-").isdigit() for text in numbers)
     n_codes = _matching(_CODE, numbers).total()
     are_codes = (whole and (quoted or n_codes)) or 10 * n_codes > numbers.total()
-    if _prevails(numbers, sample) and not are_codes:
+    currencies = sorted(set(re.findall(_SIGN, "".join(numbers))))
+    if _prevails(numbers, sample) and not are_codes and len(currencies) < 2:
         return NUMBER
     formats = _date_formats(sample)
+    if len(formats) > 1 and date_format:
+        formats = [form for form in formats if date_format.startswith(form)] or formats
     if len(formats) == 1:
         return f"{TIME}:{formats[0]}"
     if formats:
-        notes.append(f"{_ambiguous(name, sample)}, so they are read as categories; write them as 2024-01-31")
+        notes.append(f"{_ambiguous(name, sample)}, so they are read as categories; {_format_remedy(formats)}")
     elif 2 * (numbers.total() + _matching(_WITH_UNIT, sample).total()) > sample.total():
         odd = next((text for text in sample if text not in numbers or _CODE.fullmatch(text)), None)
-        cause = "they are in quotes" if odd is None else f"it holds {odd!r:.40}"
-        notes.append(f"column {name!r} looks numeric, but is read as categories because {cause}")
+        cause = f"it mixes {' and '.join(currencies)}" if len(currencies) > 1 else "they are in quotes"
+        notes.append(
+            f"column {name!r} looks numeric, but is read as categories because "
+            f"{cause if odd is None else f'it holds {odd!r:.40}'}; name it in --numeric or --categorical"
+        )
     return TEXT
+
+
+def doubtful_points(sample: Sample) -> str | None:
+    """A value such as 1.234, if the column could as well hold whole numbers with thousands points."""
+    pointed = [text for text in sample if "." in text]
+    grouped = all(spellings.is_number(text, ",") for text in pointed)
+    small = any(len(text) == 3 and text.isdecimal() for text in sample)
+    return pointed[0] if len(pointed) >= _FEWEST_GROUPED and grouped and small else None
 
 
 def time_kind(name: str, sample: Sample) -> str:
@@ -70,7 +91,7 @@ def time_kind(name: str, sample: Sample) -> str:
     if not formats:
         first = next(iter(sample))
         raise InputError(f"column {name!r} holds {first!r:.60}, which is no known form of time; {remedy}")
-    require(len(formats) == 1, f"{_ambiguous(name, sample)}; {remedy}")
+    require(len(formats) == 1, f"{_ambiguous(name, sample)}; {_format_remedy(formats)}")
     return f"{TIME}:{formats[0]}"
 
 
@@ -89,11 +110,9 @@ def _matching(pattern: re.Pattern[str], sample: Sample) -> Sample:
 
 
 def _numbers_in(sample: Sample) -> Sample:
-    """Accountants' (12) and 12- count too: their rows are then set aside, and do not make categories."""
     numbers = _matching(_NUMBER_LIKE, sample)
     for text in [text for text in numbers if not text.replace(".", "", 1).isdecimal()]:
-        bare = text.strip("()").removesuffix("-")
-        if not (spellings.is_number(bare, ".") or (spellings.is_number(bare, ",") and "," in bare)):
+        if not (spellings.is_number(text, ".") or (spellings.is_number(text, ",") and "," in text)):
             del numbers[text]
     return numbers
 
@@ -117,3 +136,7 @@ def _date_formats(sample: Sample, by_majority: bool = False) -> list[str]:
 
 def _ambiguous(name: str, sample: Sample) -> str:
     return f"the dates in column {name!r}, such as {next(iter(sample))!r}, could be day-first or month-first"
+
+
+def _format_remedy(formats: list[str]) -> str:
+    return "give --date-format " + " or ".join(formats)

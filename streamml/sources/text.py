@@ -76,6 +76,8 @@ class TextReader:
         opening = b"{" if layout == "jsonl" else header
         if not opening.endswith((b"{", b"\n")) or not all(text.startswith(opening) for text in texts):
             return None
+        if layout != "jsonl" and any(self._use(Dialect(*layout)).totals_in(text) for text in texts):
+            return None
         bodies = [(text if text.endswith(b"\n") else text + b"\n")[len(header) :] for text in texts]
         starts = [0, *accumulate(body.count(b"\n") for body in bodies)]
         if not 0 < starts[-1] <= self._options.batch_size or not is_utf8(text := b"".join(bodies)):
@@ -121,7 +123,7 @@ class TextReader:
     def _use(self, dialect: Dialect) -> CsvDecoder:
         if not self._csv or self._csv.dialect != dialect:
             if self._csv and self._csv.dialect.separator != dialect.separator:
-                self._kinds.decimal = None
+                self._kinds.decimal = self._options.decimal_mark
             self._csv = CsvDecoder(dialect, self._options, self._kinds)
         return self._csv
 
@@ -135,7 +137,11 @@ class TextReader:
         if not layout:
             return [], above, b""
         final = block.final or bool(block.undecodable)  # blanked lines could not be put back
-        rows, n_lines, rest = self._use(Dialect(*layout)).decode(text, name, line + above, final)
+        decoder = self._use(Dialect(*layout))
+        if block.final and (totals := decoder.totals_in(text)):
+            self._kinds.note(f"the last row is skipped, as it holds totals ({as_text(totals)!r:.60})")
+            text = text[: -len(totals)] + b"\n"
+        rows, n_lines, rest = decoder.decode(text, name, line + above, final)
         return [rows], above + n_lines, text[len(text) - rest :]
 
 

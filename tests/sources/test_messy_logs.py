@@ -95,7 +95,8 @@ def test_a_mostly_numeric_column_never_becomes_categories_in_silence(write):
         values = [f"word{i}" for i in range(n_words)] + [str(i / 2) for i in range(100 - n_words)]
         outcome = read_all(write("a,b\n" + "".join(f"{value},x\n" for value in values)))
         assert len(outcome.rejects) == n_words or "'a' looks numeric" in outcome.notes[0]
-    assert "'$1.50'" in read_all(write("a,b\n$1.50,x\n$20,y\n")).notes[0]
+    assert "mixes $ and €" in read_all(write("a,b\n$1.50,x\n€20,y\n")).notes[0]
+    assert "'1.5 kg'" in read_all(write("a,b\n1.5 kg,x\n20 g,y\n")).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +122,10 @@ def test_a_mostly_numeric_column_never_becomes_categories_in_silence(write):
         CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
         CLEAN.replace("1234.25", '"1,234.25"'),
         CLEAN.replace("-3", "\N{MINUS SIGN}3"),
+        CLEAN.replace("-3", "(3)"),
+        CLEAN.replace("-3", "3-"),
+        CLEAN.replace("big", "site,price,count\nbig"),
+        CLEAN.replace("big", "\ufeffsite,price,count\r\nbig"),
     ],
 )
 def test_other_ways_to_save_a_table_read_as_the_clean_one(write, text):
@@ -134,17 +139,70 @@ def test_a_comma_that_could_be_either_mark_is_not_guessed(write):
     assert outcome.column("a") == [5] and "decimals or thousands" in outcome.rejects[0].reason
 
 
+def test_the_decimal_option_settles_what_the_values_do_not(write):
+    path = write("a;b\n1,234;x\n5;y\n")
+    assert read_all(path, decimal="comma").column("a") == [1.234, 5]
+    assert read_all(path, decimal="point").column("a") == [1234, 5]
+    path = write("a;b\n" + "".join(f"{n}.234;x\n" for n in range(1, 7)) + "950;y\n")
+    assert "--decimal comma" in read_all(path).notes[0]
+    assert read_all(path, decimal="comma").column("a")[-2:] == [6234, 950]
+
+
+@pytest.mark.parametrize("n_rows", [5, 300], ids=["one by one", "by Arrow"])
+@pytest.mark.parametrize("role", ["numbers", "labels", "columns"])
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "{:,.2f}".format,
+        lambda n: f"{'-' * (n < 0)}${abs(n):,.2f}",
+        lambda n: f"{n:,.2f} €".translate(str.maketrans(",.", ".,")),
+        lambda n: f"{n:,.2f}".translate(str.maketrans(",.", "\xa0,")),
+        lambda n: f"{n * 100:,.1f}%",
+        lambda n: f"(£{-n:,.2f})" if n < 0 else f"£{n:,.2f}",
+    ],
+)
+def test_amounts_are_numbers_also_as_labels(write, spell, role, n_rows):
+    amounts = [(-1) ** n * (n**3 * 40 + 0.25) for n in range(n_rows)]
+    outcome = read_all(write("a;b\n" + "".join(f"{spell(n)};x\n" for n in amounts)), **{role: ["a"]})
+    assert list(map(float, outcome.column("a"))) == amounts
+
+
+def test_class_labels_keep_their_spelling(write):
+    labels = ["$10", "10%", "1.50", "1.2.3", "a, b", "(1)"]
+    assert read_all(write("y;b\n" + "".join(f"{y};x\n" for y in labels)), labels=["y"]).column("y") == labels
+
+
+@pytest.mark.parametrize("last", ["Total,1232.75,6\n", '"Grand Total",,"6"\r\n,,\n', "SUM:,1232.75,"])
+def test_a_last_row_of_totals_is_skipped_with_a_warning(write, last):
+    clean = read_all(write(CLEAN, "clean.csv")).rows
+    outcome = read_all([write(CLEAN + last, f"{part}.csv") for part in range(3)])
+    assert outcome.rows == clean * 3 and not outcome.rejects
+    assert ["totals" in note for note in outcome.notes] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b\nsum,1\nmax,2\nsum,3\n", "a,b\nx,y\nTotal,z\n", 'a,b\nx,"y\nTotal,3"\n']
+)
+def test_other_last_rows_are_kept(write, text):
+    outcome = read_all(write(text))
+    assert outcome.rows[-1]["a"] != "max" and not outcome.notes and not outcome.rejects
+
+
 def test_a_late_decimal_comma_among_whole_numbers(write, small_blocks):
     assert read_all(write("a;b\n" + "1;x\n" * 500 + "1,75;y\n")).rows[-1]["a"] == 1.75
 
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%dT%H:%MZ", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d %b %Y %H:%M"],
+    [
+        *("%Y-%m-%dT%H:%MZ", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d %b %Y %H:%M"),
+        *("%Y-%m-%d %H:%M:%S UTC", "%Y-%-m-%-d %H:%M", "%-m/%-d/%y %H:%M", "%d/%b/%Y:%H:%M:%S +0000"),
+        *("%a, %d %b %Y %H:%M:%S GMT", "%d.%m.%Y, %H:%M", "%Y年%m月%d日 %H:%M"),
+    ],
 )
 def test_dates_in_any_order_that_the_values_show(write, spelling):
     times = [dt.datetime(2024, 5, day, 15, 30) for day in (1, 2, 25)]
-    path = write("when,n\n" + "".join(f"{time:{spelling}},1\n" for time in times))
+    path = write("when,n\n" + "".join(f'"{time:{spelling}}",1\n' for time in times))
     assert read_all(path).column("when") == read_all(path, times=["WHEN"]).column("when") == times
 
 
@@ -154,6 +212,23 @@ def test_dates_that_could_be_either_way_round_are_not_guessed(write):
     with pytest.raises(InputError, match=r"day-first or month-first.*--date-format"):
         read_all(path, times=["when"])
     assert read_all(path, times=["when"], date_format="%d/%m/%Y").rows[0]["when"] == dt.datetime(2024, 2, 1)
+
+
+def test_the_date_format_also_settles_columns_that_are_features(write):
+    path = write("when,n\n01/02/2024,1\n03/02/2024,2\n")
+    assert read_all(path, date_format="%m/%d/%Y").column("when")[1] == dt.datetime(2024, 3, 2)
+
+
+def test_days_that_do_not_exist_are_rejected_in_any_spelling(write):
+    days = [dt.datetime(2023, 1, 1, 9, 30) + dt.timedelta(days) for days in range(400)]
+    texts = [
+        *(f"{day:%d/%m/%Y %H:%M}" for day in days),
+        "29/02/2023 09:30",
+        "31/04/2023 09:30",
+        "1/1/23 09:30",
+    ]
+    outcome = read_all(write("t,n\n" + "".join(f"{text},1\n" for text in texts)))
+    assert outcome.column("t") == days and outcome.rejected_lines == [402, 403, 404]
 
 
 def test_offsets_become_utc_and_impossible_dates_are_rejected(write):
