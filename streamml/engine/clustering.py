@@ -61,8 +61,13 @@ class Clustering:
         """A row for each cluster, with the first columns of its centre."""
         centres, marked = self.result.model.centers, any(self.tokens)
         names = list(centres[0])[:_SHOWN_COLUMNS]
+        times = {name for name in names if self.result.model.columns.get(name) == "time"}
+
+        def cells(centre: dict[str, float]) -> list[Any]:
+            return [_moment(centre[name]) if name in times else centre[name] for name in names]
+
         rows = [
-            [at, _whole(size), *map(centres[at].get, names), *([", ".join(self.tokens[at])] * marked)]
+            [at, _whole(size), *cells(centres[at]), *(["; ".join(self.tokens[at])] * marked)]
             for at, size in enumerate(self.assessment.sizes)
         ]
         return ["cluster", "size", *names, *(["marked by"] * marked)], rows
@@ -88,6 +93,10 @@ class Clustering:
         models = [{"name": name, **found} for name in self.result.models]
         gap = self.gap and dataclasses.asdict(self.gap)
         return general | {"models": models, "k": len(sizes), "estimated": self.is_estimate, "gap": gap}
+
+
+def _moment(seconds: float) -> str | None:
+    return str(np.datetime64(round(seconds), "s")).replace("T", " ") if math.isfinite(seconds) else None
 
 
 def _whole(size: float) -> float:

@@ -8,6 +8,7 @@ from streamml.core.names import canonical
 from streamml.core.wording import counted
 from streamml.engine.leaks import find_leaks
 from streamml.engine.loop import Loop
+from streamml.engine.prose import find_prose
 from streamml.engine.times import TimeOrder
 from streamml.sources.protocol import within
 
@@ -50,6 +51,9 @@ def final_warnings(loop: Loop) -> Iterator[str]:
             f"the column {column!r:.80} all but gives the label away; if it is not known when an event "
             "arrives, leave it out with --ignore"
         )
+    for column in find_prose(loop.sample):
+        if any(_takes_for_categories(model, column) for model in loop.models.values()):
+            yield f"the column {column!r:.80} looks like free text; name it in --text to learn from its words"
     if loop.join and loop.join.by == "id":
         counts = loop.join.counts()
         if (late := counts["labels_late"]) - counts["overflowed"] > _WORRYING_SHARE * loop.label_rows:
@@ -73,6 +77,13 @@ def _reads(model: Any, column: str) -> bool:
         return canonical(column) in (canonical(model.user), canonical(model.item))
     ignored = getattr(getattr(model, "features", None), "ignore", None) or ()
     return not within(canonical(column), set(map(canonical, ignored)))
+
+
+def _takes_for_categories(model: Any, column: str) -> bool:
+    """Unasked, that is."""
+    asked = getattr(getattr(model, "features", None), "categorical", None) or ()
+    name = canonical(column)
+    return model.columns.get(name) == "category" and name not in map(canonical, asked)
 
 
 def _orders(loop: Loop) -> dict[str, TimeOrder]:

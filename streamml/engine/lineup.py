@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamml.base import labels
 from streamml.base.protocol import Learner, Target
 from streamml.core import model_file
-from streamml.core.errors import require
+from streamml.core.errors import InputError, require
 from streamml.core.names import canonical
 from streamml.engine.catalog import MODELS, Spec, name_of
 from streamml.engine.column_check import id_is_feature
@@ -135,9 +135,12 @@ class Lineup:
         return guess if all(guess in MODELS[spec.name] for spec in self._entries) else "regression"
 
     def _check_ready(self, model: Any) -> None:
+        if isinstance(model, type):
+            raise InputError(f"{model.__name__} is a class; give a model, as in {model.__name__}()")
         require(
             all(hasattr(type(model), name) for name in ("encode", "admit", "run")),
-            f"a {type(model).__name__} cannot be replayed; give a streamml model, or a name such as logistic",
+            f"a {type(model).__module__.partition('.')[0]} {type(model).__name__} cannot be replayed; "
+            "give a streamml classifier, regressor or clusterer, or a name such as logistic",
         )
         if wanted := self._job.features:
             asked, own = Features(**wanted), getattr(model, "features", None)
@@ -157,7 +160,12 @@ class Lineup:
 
 def load_model(path: Any) -> Any:
     model = model_file.load(path)
-    require(hasattr(model, "run"), f"{path} holds no model; give a file that --save wrote")
+    require(not isinstance(model, dict), f"{path} holds no model; give a file that --save wrote")
+    require(
+        hasattr(model, "run"),
+        f"{path} holds a model of the class {type(model).__name__}, which this command cannot run; "
+        "open it in Python with streamml.load",
+    )
     return model
 
 

@@ -43,6 +43,10 @@ def check_outputs(outputs: Mapping[str, str], sources: Iterable[Any], models: It
     for flag, output in outputs.items():
         if not is_path(output):
             require(flag in ROW_OUTPUTS, f"{flag} takes a local path, not {without_credentials(output):.80}")
+            place = place_of(output)
+            clash = output != "-" and taken.get(place)
+            require(not clash, f"{flag} {place:.80} would write into {clash}; choose another name")
+            taken[place] = flag
             continue
         path = Path(output).resolve()
         if path.exists() and not (path.is_file() or path.is_dir()):  # a device or a pipe
@@ -56,6 +60,8 @@ def check_outputs(outputs: Mapping[str, str], sources: Iterable[Any], models: It
             clash = clash or "a data file"  # as when the shell has expanded --save logs/*.csv
         require(not clash, f"{flag} {output} would overwrite {clash}; choose another name")
         taken[str(path)] = flag
+        is_page = flag != "--report" or path.suffix.lower() in ("", ".html", ".htm")
+        require(is_page, f"--report writes a web page, so end its name in .html, not {path.suffix}")
         if flag in ROW_OUTPUTS and not path.name.startswith((".", "_")):
             for source in filter(is_path, sources):
                 within = path.is_relative_to(place_of(source)) or _matches(path, place_of(source))

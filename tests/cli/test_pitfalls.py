@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 import streamml
+from streamml.engine.job import Job
 from tests.engine.logs import Command, clicks, late_labels, replaced, start, write
 
 REPLAY = ("replay", "logs/a.csv", "--label", "clicked", "--bits", 8)
@@ -53,7 +54,7 @@ def test_no_output_overwrites_standard_input_or_the_job_file(command, tmp_path):
         start("replay", "-", "--label", "clicked", "--predictions", log, stdin=file) as run,
     ):
         assert "would overwrite a source" in run.communicate()[1]
-    (tmp_path / "job.toml").write_text('source = "logs"\nlabel = "clicked"\nreport = "job.toml"')
+    (tmp_path / "job.toml").write_text('source = "logs"\nlabel = "clicked"\nsave = "job.toml"')
     assert "would overwrite job.toml" in command.error("replay", "job.toml")
 
 
@@ -144,3 +145,28 @@ def test_two_label_columns_are_refused():
 def test_a_clusterer_takes_no_delay(command):
     command.json("cluster", "logs", "-k", 2, "--save", "k.sml")
     assert "waits for no label" in command.error("replay", "logs", "--from", "k.sml", "--delay", 5)
+
+
+@pytest.mark.parametrize("flag", ["predictions", "rejects"])
+def test_a_sink_may_not_feed_its_own_source(flag):
+    with pytest.raises(streamml.InputError, match="would write into a source") as caught:
+        Job("redis://:secret@127.0.0.1:1/log?start=latest", label="y", **{flag: "redis://127.0.0.1:1/log"})
+    assert "secret" not in str(caught.value)
+
+
+def test_free_text_that_is_taken_for_categories_gets_a_warning():
+    log = pa.table({"note": [f"call me at {n} today" for n in range(60)], "y": [0, 0, 1] * 20})
+    with pytest.warns(UserWarning, match="'note' looks like free text"):
+        streamml.replay(log, label="y", bits=8)
+    for flag in ("text", "categorical", "ignore"):
+        assert not streamml.replay(log, label="y", bits=8, **{flag: "note"}).warnings
+
+
+def test_amounts_can_be_predicted(tmp_path):
+    prices = [950, 1200, 250_000] * 10
+    (tmp_path / "homes.csv").write_text(
+        "n,price\n" + "".join(f'1,"${price:,}"\n' for price in prices) + "2,$1.5\n"
+    )
+    clean = pa.table({"n": [1] * 30 + [2], "price": [*prices, 1.5]})
+    ours, theirs = (streamml.replay(log, "linear", label="price") for log in (tmp_path / "homes.csv", clean))
+    assert ours.scores == theirs.scores

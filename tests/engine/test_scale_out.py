@@ -230,6 +230,7 @@ def test_a_sweep_gives_exactly_what_one_process_does(files, scheduler, late, tmp
     alone = streamml.replay(files, **job)
     assert list(shared.scores.items()) == list(alone.scores.items())
     assert pack(shared.models) == pack(alone.models)
+    assert pack(shared.loop.rankings) == pack(alone.loop.rankings)
     assert len(list(tmp_path.glob("m-*.sml"))) == 3
 
 

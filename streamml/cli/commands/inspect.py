@@ -66,6 +66,8 @@ def _settings(owner: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return _cell([f"{name}={_cell(item)}" for name, item in value.items()])
     if isinstance(value, list | tuple):
         items = [":".join(map(str, item)) if isinstance(item, tuple) else _cell(item) for item in value]
         return ", ".join(items[:_MOST_SHOWN] + ["..."] * (len(items) > _MOST_SHOWN))

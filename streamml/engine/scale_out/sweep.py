@@ -44,7 +44,7 @@ def sweep(
             stop.set()  # Dask itself cannot stop a task that has begun
         raise
     whole = min(results, key=lambda result: result.rows)
-    for part in ("models", "scorers", "trends"):
+    for part in ("models", "scorers", "trends", *["rankings"] * bool(whole.loop.rankings)):
         groups = [list(getattr(result.loop, part).values()) for result in results]
         setattr(whole.loop, part, {name: groups[at % count][at // count] for at, name in enumerate(names)})
     whole.loop._encoders = list(range(len(names)))
