@@ -28,7 +28,8 @@ _DEFAULTS = {None: "logistic", "binary": "logistic", "multiclass": "softmax", "r
 class Lineup:
     """Loads and checks at once what it can. Models named by a spec wait for a look at the labels."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, live: bool = False) -> None:
+        """`live` labels come in requests, so the job names no column."""
         self._job = job
         named = isinstance(job.model, dict)
         given = list(job.model.values() if named else job.model)
@@ -47,7 +48,7 @@ class Lineup:
             not (unsupervised and job.waiting),
             "a clusterer waits for no label; leave out --labels and --delay",
         )
-        labelled = job.label or job.labels or unsupervised or not job.learn
+        labelled = live or job.label or job.labels or unsupervised or not job.learn
         require(labelled, "name the column to predict with --label")
         self.columns = [name for model in self.ready for name in model.columns]
         self.names = list(map(str, job.model)) if named else _distinct(short, full)

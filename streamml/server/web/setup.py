@@ -41,7 +41,7 @@ def check_unchanged(flags: Mapping[str, Any], saved: Mapping[str, Any], folder: 
 
 def new_loop(settings: Mapping[str, Any]) -> LiveLoop:
     job = Job.of({name: value for name, value in settings.items() if name not in _DEFAULTS})
-    lineup = Lineup(job)
+    lineup = Lineup(job, live=True)
     for model in lineup.ready:
         require(model.target != "cluster", "serve takes a classifier or a regressor, not a clusterer")
         ignored = set(getattr(model, "features").ignore or ())  # noqa: B009
