@@ -225,6 +225,7 @@ class Learning(Intake, Generic[C]):
             and (sample.seen > 0) == (len(sample.points) > 0) == (len(self._clusters) > 0)
             and list(map(type, vars(watch).values())) == list(map(type, vars(Watch()).values()))
             and 0 <= self._seed < 1 << 53
+            and 0 <= watch.total < math.inf
         )
         require(sound, "the parts of the clusterer do not fit together")
 

@@ -96,7 +96,8 @@ class Gaussians(Record):
         k, width = len(self), space.width
         spreads = self.spreads, (k, width, width if self.full else 1)
         require_shapes("the components", (self.numbers, (k, width)), spreads, (self.sizes, (k,)))
-        require(k <= most and (self.sizes >= 0).all(), "the components have the wrong form")
+        sound = k <= most and (self.sizes >= 0).all() and (np.abs(self.spreads) < 1e300).all()
+        require(sound, "the components have the wrong form")
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:

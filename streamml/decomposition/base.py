@@ -178,4 +178,5 @@ class DocumentModel(WordModel):
         require(
             self._n_learned >= 0 and self._n_waiting < self._due(), "the count of documents is out of bounds"
         )
-        require(np.isfinite(self._table[: self._lexicon.used]).all(), "a component is not finite")
+        # Past this size, squares would overflow.
+        require((np.abs(self._table[: self._lexicon.used]) < 1e150).all(), "a component is out of bounds")

@@ -13,6 +13,7 @@ from streamml.base.model import Model
 from streamml.base.protocol import LEARN, PREDICT, Data, Encoded, Events
 from streamml.core.arrays import Array
 from streamml.core.errors import require
+from streamml.core.forms import COUNT, lies_within
 from streamml.core.jit import bind
 from streamml.core.names import canonical
 from streamml.core.random import read_seed
@@ -167,6 +168,7 @@ class Recommender(Model, Ranker):
 
     def _restored(self) -> None:
         super()._restored()
+        require(lies_within(self._totals[kernel.STEPS], COUNT), "the count of rows is out of bounds")
         self._single = None
 
     def _unit_test_skips(self) -> set[str]:

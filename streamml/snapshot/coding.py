@@ -47,6 +47,7 @@ class Coding(Settings):
             np.isin(self.codes[a:b], np.arange(b - a + 1)).all() for _, a, b, _ in self.plan
         )
         sound = sound and (ends - starts <= MAX_CODES).all() and (np.abs(self.keys) <= LOW_32).all()
+        sound = sound and np.isfinite(self.numbers[:, : FILL if self.ordinal else None]).all()
         require(sound, "the coding of columns is out of bounds")
         # For each column, a hash table of indices into `keys`, which is never full.
         self._index = np.full((len(self.plan) if len(self.keys) else 1, _SLOTS), -1, np.int32)

@@ -29,7 +29,8 @@ def spec_target(name):
         classes = [catalog._find(path) for path in catalog.MODELS[name].values()]
         keys = sorted({key for cls in classes for key in inspect.signature(cls).parameters})
         table = pa.Table.from_pylist(events(300)).drop_columns("at")
-        roles = {"user": "site", "item": "id"} if name.endswith("mf") else {"id": "id", "bits": 8}
+        is_reco = classes[0].__module__.startswith("streamml.reco")
+        roles = {"user": "site", "item": "id"} if is_reco else {"id": "id", "bits": 8}
 
         def trial(rng):
             spec = name
