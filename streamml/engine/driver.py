@@ -58,7 +58,7 @@ class _Run:
             self._checkpoints = stack.enter_context(checkpoints)
         saved = (self._checkpoints and self._checkpoints.load(_STATE)) or {}
         if self._checkpoints and saved:
-            check_loop(saved["loop"], self._checkpoints.folder)
+            check_loop(saved["loop"], self._checkpoints.folder, saved["rows"])
         self._rows = self._resumed_at = saved.get("rows", 0)
         self._warnings: list[str] = saved.get("warnings", [])
         self._hints = saved.get("hints") or column_hints(job, lineup.ready)

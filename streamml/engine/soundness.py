@@ -13,14 +13,16 @@ from streamml.engine.entries import HEAD, LEARNED, TAIL
 from streamml.engine.intake import Roles
 from streamml.engine.join import Join
 from streamml.engine.loop import Loop
+from streamml.engine.ranking import RankingTrend
 from streamml.engine.sample import MAX_ROWS, _kept
 from streamml.engine.trend import Trend
 from streamml.metrics.scoreboard import Scoreboard
 
 
-def check_loop(loop: Loop, folder: Path) -> None:
+def check_loop(loop: Loop, folder: Path, rows_read: int = 0) -> None:
     """For a loop that is to go on from the checkpoint in this folder."""
     with refusing_nonsense(str(folder / FILE_NAME)):
+        _check(rows_read >= 0, "counts of rows")
         _check_parts(loop)
 
 
@@ -44,6 +46,7 @@ def _has_its_parts(loop: Loop) -> bool:
         and conforms(list(named), list[str | None])
         and conforms(list(roles.ignore or ()), list[str])
         and conforms(loop.trends, dict.fromkeys(names, Trend))
+        and conforms(loop.rankings, dict[str, RankingTrend])
         and list(loop.scorers) == names
         and all(hasattr(scorer, "scores") for scorer in loop.scorers.values())
         and all(getattr(scorer, "target", loop.target) == loop.target for scorer in loop.scorers.values())
