@@ -1,5 +1,6 @@
 """Any scikit-learn-style estimator, kept fresh on a stream."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from streamml.core.errors import require
@@ -81,6 +82,11 @@ class Retrained(SnapshotModel):
         scaled = self.features.scale and name != "sklearn.DBSCAN"
         self._style = ORDINAL if name.startswith(_TAKE_RAW_COLUMNS) else SCALED if scaled else UNSCALED
         self._configure(snapshot, schedule)
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        names = {RetrainedRegressor: "Ridge", RetrainedClusterer: "DBSCAN"}
+        yield {"estimator": recipe.Recipe(f"sklearn.{names.get(cls, 'LogisticRegression')}", {})}
 
     def _fit(self, sample: Sample) -> Fit:
         return fit_estimator(recipe.unfitted(self.estimator), sample)

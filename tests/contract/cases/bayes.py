@@ -13,7 +13,6 @@ CASES = [
         lambda: MultinomialNB(features=Features(text="text")),
         rows=text_rows,
         bad_values=(),
-        river_checks=False,
     ),
     Case("MixedNB-crowded", lambda: MixedNB(features=CROWDED)),
     Case("BinaryMixedNB", BinaryMixedNB),

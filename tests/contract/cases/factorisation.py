@@ -45,7 +45,6 @@ def on_counts(model, *bad):
         numeric_rows,
         n_rows=200,
         bad_values=bad_values,
-        river_checks=model is NMF,
     )
 
 

@@ -13,6 +13,6 @@ def logistic():
 CASES = [
     Case("RankSVM", lambda: RankSVM(buffer_size=20, n_pairs=2, features=SMALL)),
     Case("RandomOverSampler", lambda: imblearn.RandomOverSampler(logistic(), MOSTLY_POSITIVE)),
-    Case("EasyEnsemble", lambda: imblearn.EasyEnsemble(logistic(), 2, MOSTLY_POSITIVE), river_checks=False),
+    Case("EasyEnsemble", lambda: imblearn.EasyEnsemble(logistic(), 2, MOSTLY_POSITIVE)),
     Case("SMOTE", lambda: imblearn.SMOTE(logistic(), buffer_size=20, desired_dist=MOSTLY_POSITIVE)),
 ]

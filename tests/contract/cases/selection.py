@@ -6,7 +6,7 @@ CROWDED = Features(bits=4, categorical="tiny", cross=[("site", "app")])
 
 CASES = [
     Case("VarianceThreshold", lambda: VarianceThreshold(0.1), rows=numeric_rows),
-    Case("VarianceThreshold-sparse", lambda: VarianceThreshold(0.1, sparse=True), river_checks=False),
+    Case("VarianceThreshold-sparse", lambda: VarianceThreshold(0.1, sparse=True)),
     Case("SelectKBest", lambda: SelectKBest(k=4, sparse=True), labels="multiclass"),
     Case(
         "SelectKBest-crowded",
@@ -19,6 +19,5 @@ CASES = [
         rows=text_rows,
         labels="binary",
         bad_values=(("price", -1.0),),
-        river_checks=False,
     ),
 ]

@@ -2,7 +2,7 @@ from streamml import Features, snapshot
 from streamml.snapshot import Reservoir, Schedule, Stratified
 from tests.contract.case import Case, numeric_rows, text_rows
 
-# Fits begin after 70, 140 and 280 rows. River's checks make hundreds of fits, so few cases take them.
+# Fits begin after 70, 140 and 280 rows.
 SMALL = {"snapshot": 120, "schedule": Schedule(first=70)}
 CAREFUL = Schedule(every=100, first=40, lag=0.5, validate=True, on_drift="forget")
 
@@ -19,7 +19,6 @@ CASES = [
         "DecisionTreeClassifier-many",
         lambda: snapshot.DecisionTreeClassifier(snapshot=Stratified(90), schedule=CAREFUL),
         labels="multiclass",
-        river_checks=False,
     ),
     Case(
         "DecisionTreeClassifier-text",
@@ -27,19 +26,17 @@ CASES = [
         rows=text_rows,
         n_rows=100,
         bad_values=(("price", float("inf")),),
-        river_checks=False,
     ),
     Case(
         "RandomForestRegressor",
         lambda: snapshot.RandomForestRegressor(2, snapshot=Reservoir(90), schedule=Schedule(first=140)),
-        river_checks=False,
     ),
     Case("GradientBoostingRegressor", lambda: snapshot.GradientBoostingRegressor(3, **SMALL)),
     Case(
         "LeafLogisticRegression", lambda: snapshot.LeafLogisticRegression(3, features=Features(12), **SMALL)
     ),
-    Case("Retrained", saga, river_checks=False),
-    Case("KernelSVM", lambda: snapshot.KernelSVM(**SMALL), labels="multiclass", river_checks=False),
-    Case("KNNClassifier", lambda: snapshot.KNNClassifier(**SMALL), river_checks=False),
+    Case("Retrained", saga),
+    Case("KernelSVM", lambda: snapshot.KernelSVM(**SMALL), labels="multiclass"),
+    Case("KNNClassifier", lambda: snapshot.KNNClassifier(**SMALL)),
     Case("DBSCAN", lambda: snapshot.DBSCAN(1.0, **SMALL), rows=numeric_rows),
 ]
