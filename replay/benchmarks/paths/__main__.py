@@ -1,4 +1,4 @@
-"""Every model and statistic through every interface, beside its fastest peer, and then the worst ratios.
+"""Every model and statistic through every interface, beside its fastest peer, and then a summary.
 
 python -m replay.benchmarks.paths [FILTER]
 
@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from replay.benchmarks import serving, spam
 from replay.benchmarks.harness import DATA, show
-from replay.benchmarks.paths import accumulators, files, models, timing
+from replay.benchmarks.paths import accumulators, files, models, servers, timing
 from replay.benchmarks.paths.subjects import subjects
 
 
@@ -23,9 +23,10 @@ def jobs() -> Iterator[tuple[str, Callable[[], None]]]:
     for subject in subjects():
         yield subject.name, partial(models.time_model, subject)
         yield f"growth of {subject.name}", partial(models.time_growth, subject)
+    yield "growth of cluster.gap_statistic", models.time_gap_statistic
     yield from accumulators.jobs()
     yield from files.jobs()
-    yield "server, HTTP, single rows", partial(serving.single_rows, "mixed")
+    yield "server, HTTP, single rows", servers.time_single_rows
     yield "server, HTTP, Arrow", serving.arrow_batches
     if DATA.is_dir():
         yield "server, spamd", spam.latency
@@ -39,4 +40,4 @@ if __name__ == "__main__":
         for name, job in jobs():
             if re.search("".join(sys.argv[1:]), name):
                 job()
-    timing.show_worst()
+    timing.show_summary()

@@ -54,22 +54,29 @@ def time_accumulator(
 
     ours, rows = make(), list(zip(*(column[:5000].tolist() for column in columns), strict=True))
     ours.update_many(*columns)
-    a_row = seconds_a_call(by_row().update, rows) if by_row else math.inf
-    if by_row and hasattr(ours, "update"):
-        compare(f"{name}, update", seconds_a_call(ours.update, rows), {"River": a_row})
+    update = by_row and by_row().update
+    if update and hasattr(ours, "update"):
+        compare(name, "by value", seconds_a_call(ours.update, rows), {"River": seconds_a_call(update, rows)})
+
+    def loop(*given: Any) -> None:
+        for row in zip(*map(to_list, given)):  # noqa: B905
+            update(*row)
+
     for n_rows in BATCH_SIZES:
         a_batch = math.inf
         with contextlib.suppress(ValueError):  # one row is too few
             a_batch = seconds_a_call(batched, pieces(n_rows))
         for interface, form in INTERFACES.items():
             given = pieces(n_rows, form.column)
-            to_list = getattr(type(given[0][0]), "to_list", getattr(type(given[0][0]), "tolist", id))
+            kind = type(given[0][0])
+            to_list = getattr(kind, "tolist", getattr(kind, "to_list", iter))
             peers = {
-                "River": a_row * n_rows + seconds_a_call(lambda *c, f=to_list: [*map(f, c)], given),
+                "River": seconds_a_call(loop, given) if update else math.inf,
                 "scikit-learn or SciPy": a_batch + seconds_a_call(lambda *c: [*map(np.asarray, c)], given),
             }
-            path = f"{name}, {interface.replace('dicts', 'lists')}, {n_rows:,}"
-            compare(path, seconds_a_call(ours.update_many, given), peers)
+            way = f"{interface.replace('dicts', 'lists')} {n_rows:,}"
+            if min(peers.values()) < math.inf:
+                compare(name, way, seconds_a_call(ours.update_many, given), peers)
     note_growth(
         f"{name}, 10x the rows", *(seconds_a_call(ours.update_many, pieces(n)) for n in (6400, 64_000))
     )

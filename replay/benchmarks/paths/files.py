@@ -32,6 +32,9 @@ WRITERS: dict[str, Callable[[pa.Table, Path], object]] = {
     "usual.csv.gz": lambda table, path: pl.DataFrame(table).write_csv(
         path, compression="gzip", compression_level=1
     ),
+    "usual.tsv.zst": lambda table, path: pl.DataFrame(table).write_csv(
+        path, separator="\t", compression="zstd"
+    ),
     "usual.jsonl": lambda table, path: pl.DataFrame(table).write_ndjson(path),
     "10,000-tiny-files": _tiny_files,
     "usual.vw": lambda table, path: write_vw(table.to_batches(), "clicked", path),
@@ -65,7 +68,7 @@ def _vw_seconds() -> float:
 def time_file(name: str) -> None:
     _replay(name, N_ROWS // 10)  # compiles
     small, large = _replay(name, N_ROWS // 10), _replay(name, N_ROWS)
-    compare(f"command line, {name}", large.seconds, {"VW from one text file": _vw_seconds()})
+    compare("command line", name, large.seconds, {"VW from one text file": _vw_seconds()})
     note_growth(f"command line, {name}, time at 10x the rows", small.seconds, large.seconds)
     note_growth(f"command line, {name}, memory at 10x the rows", small.peak_megabytes, large.peak_megabytes)
 

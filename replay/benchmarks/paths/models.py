@@ -12,6 +12,7 @@ from replay.benchmarks.paths.peers import Peer, row_step
 from replay.benchmarks.paths.shapes import BATCH_SIZES, INTERFACES, SHAPES, Stream, stream_of
 from replay.benchmarks.paths.subjects import CLASSES, KEYS, NARROW, WIDE, Subject
 from replay.benchmarks.paths.timing import compare, note_growth, seconds_a_call
+from streamml import cluster
 
 FIRST_ROWS = 1024  # learned before any timing
 MOST_DICT_CELLS = 1 << 17  # a batch of dicts is cut to this, and a peer's time is scaled up from it
@@ -88,7 +89,7 @@ def batch_step(subject: Subject, interface: str, shrink: int = 1) -> tuple[Any, 
     def learn(X: Any, y: Any) -> None:
         model.learn_many(X, y) if subject.target else model.learn_many(X)
 
-    for X, y in calls(subject, interface, FIRST_ROWS, shrink)[:1]:
+    for X, y in calls(subject, interface, min(FIRST_ROWS, subject.most_rows), shrink)[:1]:
         learn(X, y)
     ask = getattr(model, f"{subject.answer}_many", id)
     step = (lambda X, y: (ask(X), learn(X, y))) if subject.learns else lambda X, y: ask(X)
@@ -104,14 +105,15 @@ def our_cells(subject: Subject) -> Iterator[tuple[str, int, float]]:
         if interface == "NumPy":  # its columns have other names
             model, step = batch_step(subject, interface)
         largest = most_dicts(stream) if interface == "dicts" else len(stream.score)
-        for n_rows in sorted({min(size, largest) for size in BATCH_SIZES}):
+        for n_rows in sorted({min(size, largest, subject.most_rows) for size in BATCH_SIZES}):
             work, arguments = step, calls(subject, interface, n_rows)
             if (interface, n_rows) == ("dicts", 1):
                 work, arguments = row_step(model, subject.target, subject.answer), single_rows(subject)
                 work = work if subject.learns else lambda x, _, model=model: model.predict_one(x)
                 for x, y in arguments[:30]:
                     work(x, y)
-            least = 1 if subject.shape == WIDE else subject.period // n_rows
+            too_dear = subject.shape == WIDE and n_rows == 1 and interface in ("Arrow", "pandas", "polars")
+            least = 1 if too_dear else math.ceil(subject.period / n_rows)
             yield interface, n_rows, seconds_a_call(work, arguments, least)
 
 
@@ -127,7 +129,8 @@ def time_model(subject: Subject) -> None:
             for peer, seconds in timers
         }
         if min(peers.values()) < math.inf:
-            compare(f"{subject.name}, {interface}, {n_rows:,}", ours, peers)
+            way = "by dict" if (interface, n_rows) == ("dicts", 1) else f"{interface} {n_rows:,}"
+            compare(subject.name, way, ours, peers)
 
 
 def time_growth(subject: Subject) -> None:
@@ -136,9 +139,17 @@ def time_growth(subject: Subject) -> None:
     if subject.shape == NARROW:
         what, sizes = "rows", [(6400, 1), (64_000, 1)]
     else:
-        what, sizes = f"size {SHAPES[subject.shape][1] // 10}", [(FIRST_ROWS, 10), (FIRST_ROWS, 1)]
+        n_rows = min(FIRST_ROWS, subject.most_rows)
+        what, sizes = f"size {SHAPES[subject.shape][1] // 10}", [(n_rows, 10), (n_rows, 1)]
     costs = [
         seconds_a_call(batch_step(subject, interface, shrink)[1], calls(subject, interface, n_rows, shrink))
         for n_rows, shrink in sizes
     ]
     note_growth(f"{subject.name}, 10x the {what}", *costs)
+
+
+def time_gap_statistic() -> None:
+    """No peer has it."""
+    search = functools.partial(cluster.gap_statistic, max_clusters=4)
+    costs = [seconds_a_call(search, [(batches(NARROW, "NumPy", n_rows)[0],)]) for n_rows in (1000, 10_000)]
+    note_growth("cluster.gap_statistic, 10x the rows", *costs)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import lightgbm
 from river import cluster as r_cluster
+from river import ensemble as r_ensemble
 from river import feature_extraction, optim, preprocessing
 from river import feature_selection as r_selection
 from river import imblearn as r_imblearn
@@ -21,6 +22,7 @@ from sklearn import linear_model as s_linear
 from sklearn import naive_bayes as s_bayes
 
 from replay.benchmarks.paths.peers import Peer, river, scikit, word2vec
+from replay.benchmarks.paths.shapes import BATCH_SIZES
 from streamml import (
     Features,
     cluster,
@@ -52,6 +54,7 @@ class Subject(NamedTuple):
     note: str = ""
     learns: bool = True
     period: int = 1  # rows between the model's own mini-batches, which a cell has to span
+    most_rows: int = BATCH_SIZES[-1]
 
     @property
     def name(self) -> str:
@@ -62,6 +65,15 @@ class Subject(NamedTuple):
 def linear() -> Iterator[Subject]:
     def logistic() -> Any:
         return r_linear.LogisticRegression(optim.AdaGrad())
+
+    def under() -> Any:
+        return r_imblearn.RandomUnderSampler(logistic(), even)
+
+    def over() -> Any:
+        return r_imblearn.RandomOverSampler(logistic(), even)
+
+    def ten() -> Any:
+        return r_ensemble.VotingClassifier([under() for _ in range(10)])
 
     def sgd(loss: str) -> Any:
         return partial(s_linear.SGDClassifier, loss, shuffle=False)
@@ -76,22 +88,16 @@ def linear() -> Iterator[Subject]:
         (linear_model.RankSVM, (NARROW,), "binary", hinge, sgd("hinge")),
         (linear_model.LinearRegression, (NARROW,), "number", r_linear.LinearRegression, regressor),
         (linear_model.SoftmaxRegression, (CLASSES,), "classes", r_linear.SoftmaxRegression, log),
-        (
-            imblearn.RandomUnderSampler,
-            (NARROW,),
-            "binary",
-            lambda: r_imblearn.RandomUnderSampler(logistic(), even),
-            None,
-        ),
-        *(
-            (make, (NARROW,), "binary", lambda: r_imblearn.RandomOverSampler(logistic(), even), None)
-            for make in (imblearn.RandomOverSampler, imblearn.SMOTE, imblearn.EasyEnsemble)
-        ),
+        (imblearn.RandomUnderSampler, (NARROW,), "binary", under, None),
+        (imblearn.RandomOverSampler, (NARROW,), "binary", over, None),
+        (imblearn.SMOTE, (NARROW,), "binary", over, None),  # no peer makes up rows in a stream
     ):
         answer = "predict" if target == "number" else proba
         peers = [river(theirs, target, answer, preprocessing.StandardScaler)]
         peers += [scikit(batched, "predict", "scale")] if batched else []
         yield from (Subject(make, shape, target, answer, peers) for shape in shapes)
+    voting = river(ten, "binary", "predict", preprocessing.StandardScaler)
+    yield Subject(imblearn.EasyEnsemble, NARROW, "binary", "predict", [voting])
     make = linear_model.LogisticRegression
     plain = [river(logistic, "binary", proba), scikit(log, proba)]
     yield Subject(
@@ -169,7 +175,7 @@ def unsupervised() -> Iterator[Subject]:
     ):
         yield Subject(make, TEXT, "", "", [scikit(theirs, "", "words")], period=period)
     for make in (embedding.Word2Vec, embedding.GloVe):
-        yield Subject(make, TEXT, "", "", [word2vec()])
+        yield Subject(make, TEXT, "", "", [word2vec()], most_rows=100)
     for make in (reco.FunkMF, reco.HashedMF, reco.ALS):
         yield Subject(make, "ratings", "rating", "predict", [river(r_reco.BiasedMF, "rating", "predict")])
 
@@ -186,6 +192,7 @@ def retrained() -> Iterator[Subject]:
         (snapshot.GradientBoostingClassifier, "binary", partial(lightgbm.LGBMClassifier, **boosted)),
         (snapshot.GradientBoostingRegressor, "number", partial(lightgbm.LGBMRegressor, **boosted)),
         (snapshot.LeafLogisticRegression, "binary", partial(lightgbm.LGBMClassifier, **boosted)),
+        (partial(snapshot.Retrained, s_linear.Ridge()), "number", s_linear.Ridge),
         (snapshot.KernelSVM, "binary", svm.SVC),
         (snapshot.KNNClassifier, "binary", neighbors.KNeighborsClassifier),
         (snapshot.DBSCAN, "", partial(neighbors.NearestNeighbors, n_neighbors=1)),
