@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamml.base.single import short_list
 from streamml.core import merging
 from streamml.core.arrays import Array
 from streamml.core.arrow import to_arrow, to_flags
@@ -70,12 +71,10 @@ def as_arrow(values: Any) -> pa.Array:
 
 def distinct(values: Any) -> tuple[list[Any], Array]:
     """The distinct plain labels in order of first appearance, and each row's index among them."""
-    if isinstance(values, pa.Array | np.ndarray | list) and 0 < len(values) <= _FEW_LABELS:
-        listed = values if isinstance(values, list) else values.tolist()
-        if set(map(type, listed)) in ({bool}, {int}, {str}):
-            places: dict[Any, int] = {}
-            indices = np.array([places.setdefault(label, len(places)) for label in listed])
-            return list(map(plain, places)), indices
+    if set(map(type, listed := short_list(values, _FEW_LABELS))) in ({bool}, {int}, {str}):
+        places: dict[Any, int] = {}
+        indices = np.array([places.setdefault(label, len(places)) for label in listed])
+        return list(map(plain, places)), indices
     dictionary, indices = dictionary_of(as_arrow(values))
     return [plain(label) for label in dictionary.to_pylist()], indices
 
@@ -93,6 +92,8 @@ def dictionary_of(column: pa.Array) -> tuple[pa.Array, Array]:
         return to_arrow(np.array([flags[0], not flags[0]][: 1 + int(differs.any())])), differs.view(np.uint8)
     if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(pa.large_string())
+    if pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
     require(not pa.types.is_nested(column.type), f"a label must be a single value, not a {column.type}")
     coded = pc.dictionary_encode(column, null_encoding="encode")
     return coded.dictionary, np.from_dlpack(coded.indices)

@@ -8,8 +8,9 @@ import numpy as np
 
 from streamml.base.labels import read_weights
 from streamml.base.protocol import LEARN, PREDICT, Data, Encoded, Events, Target
+from streamml.base.single import only_row
 from streamml.core.arrays import Array
-from streamml.core.errors import BadRowsError, require
+from streamml.core.errors import BadRowsError, InputError, require
 from streamml.core.state import Part, Stateful
 from streamml.features.batches import Batch, blocks, count_rows
 from streamml.features.encoder import Encoder
@@ -90,6 +91,11 @@ class Model(Stateful, abc.ABC):
 
     def _predict_many(self, X: Any) -> Array:
         with self._lock:
+            if (x := only_row(X)) is not None:
+                try:
+                    return np.array(self._predict_one(x), np.float64, ndmin=2)
+                except InputError:  # to be worded as for any batch
+                    pass
             answers = [
                 self.run(encoded.data, Events.each_row(PREDICT, np.zeros(rows.stop - rows.start)))
                 for rows, encoded in self._encode_blocks(blocks(X))
@@ -120,11 +126,15 @@ class Model(Stateful, abc.ABC):
                 self.run(encoded.data, Events.each_row(LEARN, y[rows], weights[rows], classes))
         return learned
 
+    def _encode_block(self, batch: Batch) -> Encoded:
+        """`_encode` for the `*_many` methods, whose result goes to this model alone."""
+        return self._encode(batch)
+
     def _encode_blocks(self, batches: Sequence[Batch]) -> Iterator[tuple[slice, Encoded]]:
         start = 0
         for batch in batches:
             try:
-                encoded = self._encode(batch)
+                encoded = self._encode_block(batch)
             except BadRowsError as error:
                 raise BadRowsError({start + row: why for row, why in error.reasons.items()}) from None
             yield slice(start, start + count_rows(batch)), encoded

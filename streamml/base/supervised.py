@@ -10,6 +10,7 @@ from streamml.base import labels
 from streamml.base.frames import frame_like, series_like
 from streamml.base.model import Model
 from streamml.base.protocol import LEARN, Events
+from streamml.base.single import learn_singly
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part
@@ -48,6 +49,8 @@ class BinaryClassifier(Model, river_base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn, except that one bad row stops them all."""
+        if w is None and learn_singly(self.learn_one, X, y):
+            return
         with self._lock:
             codes, seen = self._labels.read(y)
             if (self._learn_many(X, codes, w) & (codes == 0)).any():
@@ -55,7 +58,7 @@ class BinaryClassifier(Model, river_base.Classifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         probability = self._predict_many(X)
-        return frame_like(X, (False, True), np.hstack([1.0 - probability, probability]))
+        return frame_like(X, (False, True), np.concatenate([1.0 - probability, probability], axis=1))
 
     def predict_many(self, X: Any) -> Any:
         return series_like(X, self._predict_many(X)[:, 0] > 0.5)
@@ -97,6 +100,8 @@ class MulticlassClassifier(Model, river_base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn, except that one bad row stops them all."""
+        if w is None and learn_singly(self.learn_one, X, y):
+            return
         with self._lock:
             codes, classes = labels.read_classes(y, self._classes)
             self._learn_many(X, codes, w, classes)
@@ -161,7 +166,8 @@ class Regressor(Model, river_base.Regressor):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn, except that one bad row stops them all."""
-        self._learn_many(X, labels.read_numbers(y), w)
+        if w is not None or not learn_singly(self.learn_one, X, y):
+            self._learn_many(X, labels.read_numbers(y), w)
 
     def predict_many(self, X: Any) -> Any:
         return series_like(X, self._predict_many(X)[:, 0])

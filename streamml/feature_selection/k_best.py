@@ -10,6 +10,7 @@ import numpy as np
 from streamml import stats
 from streamml.base import labels
 from streamml.base.protocol import Data, Encoded
+from streamml.base.single import learn_singly
 from streamml.core.arrays import Array
 from streamml.core.errors import InputError, require
 from streamml.feature_selection import kernel
@@ -54,6 +55,7 @@ class SelectKBest(Selector):
         super().__init__(_test_of(similarity), sparse, features)
         self.similarity = None if similarity is None else similarity.clone()
         self.k = int(k)
+        self._rule = 0.0, 0.0, min(self.k, 1 << 62)
         if self._test == kernel.COUNTS:
             self._smallest_number = 0.0
 
@@ -67,16 +69,21 @@ class SelectKBest(Selector):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn from one row, with sample weight `w`. A row whose label is None changes nothing."""
-        w = labels.read_weight(w)
+        if w != 1.0:
+            w = labels.read_weight(w)
         with self._lock:
             if self._test == kernel.REGRESSION:
                 return self._count_one(x, labels.read_number(y), w)
+            if y.__hash__ and (known := self._classes.codes.get(y)) is not None:
+                return self._count_one(x, known, w)
             (code,), new = self._classes.read_some([y if w else None])
             self._count_one(x, code, w)
             self._classes.extend(new)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn, except that one bad row stops them all."""
+        if w is None and learn_singly(self.learn_one, X, y):
+            return
         with self._lock:
             if self._test == kernel.REGRESSION:
                 return self._count_many(X, labels.read_numbers(y), w)
@@ -103,25 +110,13 @@ class SelectKBest(Selector):
     def selected(self) -> list[str]:
         """The names of the features that are kept, best first."""
         with self._lock:
-            places = np.flatnonzero(self._kept()[:-1])
-            return [self._names[at] for at in places[np.argsort(-self._ranks()[places], kind="stable")]]
+            places = self._kept_places()
+            ranks = kernel.rank(self._scores()[0])
+            return [self._names[at] for at in places[np.argsort(-ranks[places], kind="stable")]]
 
     def _ranked(self, by: Array, values: Array) -> dict[str, Any]:
         order = np.argsort(-by, kind="stable")[: np.count_nonzero(~np.isnan(by))]
         return dict(zip(map(self._names.__getitem__, order.tolist()), values[order].tolist(), strict=True))
-
-    def _ranks(self) -> Array:
-        return np.asarray(np.fmax(self._scores()[0], -1.0))  # an undefined statistic comes last
-
-    def _choose(self) -> Array:
-        ranks = self._ranks()
-        kept = np.ones(len(ranks) + 1, bool)
-        kept[-1] = not len(ranks)
-        if len(ranks) > self.k:
-            lowest = np.partition(ranks, -self.k)[-self.k]
-            kept[:-1] = ranks > lowest
-            kept[(ranks == lowest).nonzero()[0][: self.k - np.count_nonzero(kept)]] = True
-        return kept
 
     def _encode(self, batch: Batch) -> Encoded:
         rows, new_columns = self._encoder.rows(batch)

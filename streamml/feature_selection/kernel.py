@@ -5,13 +5,25 @@ here in the short forms that sparse features allow. A feature is visited only in
 where absence means zero, the zeros follow from the class totals.
 """
 
+from typing import Any
+
 import numpy as np
 
-from streamml.core.arrays import Array, read_only
-from streamml.core.jit import helper, lean_kernel
-from streamml.features.rows import NUMBER, Rows
-from streamml.stats.feature_table import claim
-from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, add_value, bounded, stepped
+from streamml.core.arrays import Array
+from streamml.core.jit import helper, kernel, lean_kernel
+from streamml.features.rows import NUMBER
+from streamml.stats.feature_table import claim, find
+from streamml.stats.moments import (
+    MEAN,
+    PIVOT,
+    SQUARES,
+    WEIGHT,
+    add_to_cell,
+    add_value,
+    bounded,
+    deviation,
+    stepped,
+)
 
 VARIANCE, ANOVA, REGRESSION, COUNTS, CONTINGENCY = range(5)
 # A cell holds the feature's moments. For a regression, the label's in the same rows follow, and
@@ -27,9 +39,12 @@ def count_rows(
     slots: Array,
     keys: Array,
     cells: Array,
-    rows: Rows,
     y: Array,
     w: Array,
+    starts: Array,
+    row_keys: Array,
+    values: Array,
+    kinds: Array,
     start: int,
     room_made: bool,
 ) -> int:
@@ -38,58 +53,55 @@ def count_rows(
         if not (w[row] > 0 and y[row] == y[row]):
             continue
         group = 0 if test == REGRESSION else int(y[row])
-        first, end = rows.starts[row], rows.starts[row + 1]
+        first, end = starts[row], starts[row + 1]
         if group >= len(totals) or (end - first > len(keys) - slots[-1] and not (room_made and row == start)):
             return row
         add_value(totals, group, y[row], w[row])
         for entry in range(first, end):
-            at = claim(slots, keys, np.int64(rows.keys[entry]) + IS_NUMBER * (rows.kinds[entry] == NUMBER))
+            at = claim(slots, keys, _table_key(row_keys[entry], kinds[entry]))
             if at < 0:
                 continue
-            x = (rows.values[entry] != 0) * 1.0 if test == CONTINGENCY else bounded(rows.values[entry])
+            x = (values[entry] != 0) * 1.0 if test == CONTINGENCY else bounded(values[entry])
             mean_before = cells[at, group, MEAN]
             add_to_cell(cells, at, group, 0, x, w[row])
             if test == REGRESSION:
                 add_to_cell(cells, at, group, LABEL, y[row], w[row])
-                of_y = (y[row] - cells[at, 0, LABEL + PIVOT]) - cells[at, 0, LABEL + MEAN]
-                cells[at, 0, PRODUCTS] += w[row] * ((x - cells[at, 0, PIVOT]) - mean_before) * of_y
+                of_y = deviation(cells[at, 0, LABEL + PIVOT], cells[at, 0, LABEL + MEAN], y[row])
+                cells[at, 0, PRODUCTS] += _product(cells[at, 0, PIVOT], mean_before, x, of_y, w[row])
     return len(y)
 
 
-def add_dense_pairs(
-    cells: Array, places: Array, order: Array, values: Array, rows: Array, y: Array, w: Array, _sums: Array
-) -> int:
-    """`count_rows` for a regression on a `Dense` whose columns were all seen in the same rows."""
-    places = places[order.argsort()]
-    by_part = np.ascontiguousarray(cells[places, 0].T)
-    _add_pairs(by_part, read_only(np.ascontiguousarray(values)), rows, y, w)
-    cells[places, 0] = by_part.T
-    return len(rows)
-
-
 @lean_kernel
-def _add_pairs(by_part: Array, values: Array, rows: Array, y: Array, w: Array) -> None:
-    """The columns share the label's moments and each row's one division, so the inner loop vectorises."""
-    pivots, means, squares, products = by_part[PIVOT], by_part[MEAN], by_part[SQUARES], by_part[PRODUCTS]
-    label = by_part[LABEL, 0], by_part[LABEL + 1, 0], by_part[LABEL + 2, 0], by_part[LABEL + 3, 0]
+def add_pairs(lanes: Array, values: Array, rows: Array, y: Array, w: Array) -> int:
+    """`count_rows` for a regression `in_lanes`. The columns share the label's moments and one division."""
+    parts = lanes[0]
+    pivots, means, squares, products = parts[PIVOT], parts[MEAN], parts[SQUARES], parts[PRODUCTS]
+    label = parts[LABEL, 0], parts[LABEL + 1, 0], parts[LABEL + 2, 0], parts[LABEL + 3, 0]
     for at in range(len(rows)):
         row, before, added = values[rows[at]], label[WEIGHT], w[at]
         label = stepped(before, label[PIVOT], label[MEAN], label[SQUARES], y[at], added)
-        share, of_y = added / (before + added), (y[at] - label[PIVOT]) - label[MEAN]
+        of_y = deviation(label[PIVOT], label[MEAN], y[at])
         for column in range(len(row)):
-            deviation = (row[column] - pivots[column]) - means[column]
-            means[column] += deviation * share
-            squares[column] += deviation * deviation * (before * share)
-            products[column] += added * deviation * of_y
-    for column in range(by_part.shape[1]):
-        by_part[WEIGHT, column] = label[WEIGHT]
+            x, pivot, mean = row[column], pivots[column], means[column]
+            _, _, means[column], squares[column] = stepped(before, pivot, mean, squares[column], x, added)
+            products[column] += _product(pivot, mean, x, of_y, added)
+    for column in range(parts.shape[1]):
+        parts[WEIGHT, column] = label[WEIGHT]
         for part in range(4):
-            by_part[LABEL + part, column] = label[part]
+            parts[LABEL + part, column] = label[part]
+    return len(rows)
+
+
+@helper
+def _product(pivot: float, mean_before: float, x: float, of_y: float, w: float) -> float:
+    return w * deviation(pivot, mean_before, x) * of_y
 
 
 @lean_kernel
-def score_features(test: int, sparse: bool, totals: Array, keys: Array, cells: Array, scores: Array) -> None:
-    """Fill the rows of `scores`: the statistic (or the sum of squares), the classes and the weight used."""
+def score_features(
+    test: int, sparse: bool, ddof: float, totals: Array, keys: Array, cells: Array, scores: Array
+) -> None:
+    """Fill the rows of `scores`: the statistic (or the variance), the classes and the weight used."""
     for at in range(scores.shape[1]):
         zeros = sparse or keys[at] < IS_NUMBER
         if test == REGRESSION:
@@ -99,6 +111,71 @@ def score_features(test: int, sparse: bool, totals: Array, keys: Array, cells: A
         else:
             found = _anova(totals, cells, at, zeros, test == VARIANCE)
         scores[0, at], scores[1, at], scores[2, at] = found
+        if test == VARIANCE:
+            scores[0, at] = found[0] / (found[2] - ddof) if found[2] > ddof else np.nan
+
+
+@kernel
+def choose(
+    test: int,
+    sparse: bool,
+    ddof: float,
+    threshold: float,
+    number: int,
+    totals: Array,
+    keys: Array,
+    cells: Array,
+    slots: Array,
+    kept: Array,
+) -> None:
+    """Say whether each place of the table is kept, and last whether a number not in it is.
+
+    `number` is how many are kept, or for a variance, from how many values on it is trusted.
+    """
+    size = slots[-1]
+    scores = np.empty((3, size))
+    score_features(test, sparse, ddof, totals, keys, cells, scores)
+    if test == VARIANCE:
+        for at in range(size):
+            kept[at] = scores[0, at] > threshold or scores[2, at] < number
+        kept[-1] = not sparse or (totals[0, WEIGHT] if len(totals) else 0.0) < number
+        return
+    ranks, kept[-1] = scores[0], size == 0
+    for at in range(size):
+        ranks[at] = rank(ranks[at])
+    lowest, room = np.partition(ranks, size - number)[size - number] if size > number else -np.inf, number
+    for at in range(size):
+        kept[at] = ranks[at] > lowest
+        room -= kept[at]
+    for at in range(size):  # of equals, the earlier ones
+        if ranks[at] == lowest and room > 0:
+            kept[at], room = True, room - 1
+
+
+@helper
+def rank(statistic: Any) -> Any:
+    """An undefined statistic comes last."""
+    return np.fmax(statistic, -1.0)
+
+
+@lean_kernel
+def find_kept(
+    slots: Array, kept: Array, found: Array, starts: Array, keys: Array, values: Array, kinds: Array
+) -> int:
+    """Write the key, place and value of each kept entry of one row into `found`, and return how much."""
+    used = 0
+    for entry in range(starts[1]):
+        key = _table_key(keys[entry], kinds[entry])
+        place = find(slots, key)
+        if kept[place]:
+            found[used], found[used + 1], found[used + 2] = key, place, values[entry]
+            used += 3
+    return used
+
+
+@helper
+def _table_key(key: int, kind: int) -> int:
+    return int(np.int64(key)) + IS_NUMBER * (kind == NUMBER)
 
 
 @helper

@@ -1,6 +1,6 @@
 """What the selectors share: counting features, and passing on those that are kept."""
 
-import abc
+import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
@@ -17,6 +17,7 @@ from streamml.core.arrays import Array, read_only
 from streamml.core.errors import require
 from streamml.core.state import Part
 from streamml.feature_selection import kernel
+from streamml.feature_selection.bound import Bound
 from streamml.feature_selection.kernel import IS_NUMBER, LABEL, PRODUCTS
 from streamml.feature_selection.naming import names_in_row, new_names, table_keys
 from streamml.features.batches import Batch, Matrix, blocks, count_rows
@@ -24,12 +25,12 @@ from streamml.features.rows import Rows
 from streamml.features.settings import Features
 from streamml.stats import moments
 from streamml.stats.counts import column_names
-from streamml.stats.dense import Dense, TakesDense
+from streamml.stats.dense import Dense, TakesDense, in_lanes
 from streamml.stats.feature_table import FeatureTable, signed_copies
 
 MAX_OUTPUT_CELLS = 1 << 28
-# Kept entries: their rows, keys and values. For a slice of rows, the values have a column for each key.
-Found = tuple[Array | slice, Array, Array]
+# Kept entries: their rows, keys and values. Or a matrix's rows and kept columns, their keys, and the matrix.
+Found = tuple[Array | tuple[slice, Array], Array, Array]
 
 
 class Selector(TakesDense, river_base.Transformer):
@@ -39,6 +40,7 @@ class Selector(TakesDense, river_base.Transformer):
     """
 
     _parts = {"_totals": Part(grows=True), "_table": Part(), "_names": Part(), "_classes": Part()}
+    _rule: tuple[float, float, int]  # `ddof`, `threshold` and `number` for `kernel.choose`
 
     def __init__(self, test: int, sparse: bool, features: Features | None) -> None:
         Model.__init__(self, features)
@@ -48,32 +50,26 @@ class Selector(TakesDense, river_base.Transformer):
         self._table = FeatureTable(PRODUCTS + 1 if test == kernel.REGRESSION else 4, 1 << self.features.bits)
         self._names: list[str] = []
         self._classes = Vocabulary()
-        self._choice: Array | None = None
-
-    @abc.abstractmethod
-    def _choose(self) -> Array:
-        """Whether each place of the table is kept, and last whether a number not in it is."""
+        self._bound: Bound | None = None
+        self._chosen = False
+        self._own: tuple[tuple[Hashable, ...], dict[Any, Hashable]] = (), {}
 
     @property
     def selected(self) -> list[str]:
         """The names of the features that are kept."""
         with self._lock:
-            return [self._names[place] for place in np.flatnonzero(self._kept()[:-1]).tolist()]
+            return [self._names[place] for place in self._kept_places().tolist()]
 
     def transform_one(self, x: Mapping[Any, Any]) -> dict[Any, Any]:
         """The row's features that are kept."""
         with self._lock:
             row = self._encoder.rows_one(x)[0]
-            keys = table_keys(row)
-            places, kept, own_keys = self._table.places(keys), self._kept(), self._own_keys(x)
-            passed = {}
-            for key, place, value in zip(keys.tolist(), places.tolist(), row.values.tolist(), strict=False):
-                if not kept[place]:
-                    continue
+            found, own_keys, passed = iter(self._choice().find_kept(row)), self._own_keys(x), {}
+            for key, place, value in zip(found, found, found, strict=False):
                 if key in own_keys:
                     given = x[own_keys[key]]
                     passed[own_keys[key]] = given if isinstance(given, int) else value
-                elif (name := self._name(key, place)) is not None:
+                elif (name := self._name(int(key), int(place))) is not None:
                     passed[name] = value
             return passed
 
@@ -81,20 +77,20 @@ class Selector(TakesDense, river_base.Transformer):
         """A column for each kept feature, in X's type of frame. Absent is 0, or NaN for a dense number."""
         batches = blocks(X)
         with self._lock:
-            kept = self._kept()
+            kept = self._choice().kept
             found: list[Found] = []
             for span, encoded in self._encode_blocks(batches):
                 rows = encoded.data
                 if isinstance(rows, Dense):
                     keys = rows.keys.astype(np.int64) + IS_NUMBER
                     entries = kept[self._table.places(keys)]
-                    found.append((span, keys[entries], rows.values[:, rows.order[entries]]))
+                    found.append(((span, rows.order[entries]), keys[entries], rows.values))
                     continue
                 keys = table_keys(rows)
                 entries = np.flatnonzero(kept[self._table.places(keys)])
                 owners = span.start + np.searchsorted(rows.starts, entries, "right") - 1
                 found.append((owners, keys[entries], rows.values[entries]))
-            known = self._table.keys[np.flatnonzero(kept[:-1])]
+            known = self._table.keys[self._kept_places()]
             met = np.concatenate([known, *(keys for _, keys, _ in found)])
             unknown = np.unique(met[self._table.places(met) < 0])
             keys, own_keys = np.append(known, unknown), self._own_keys(_column_names(X, batches))
@@ -118,7 +114,7 @@ class Selector(TakesDense, river_base.Transformer):
         return np.empty((len(y), 0))
 
     def _count_dense(self, data: Dense, y: Array, w: Array) -> None:
-        table, keys, self._choice = self._table, data.keys.astype(np.int64) + IS_NUMBER, None
+        table, keys, self._chosen = self._table, data.keys.astype(np.int64) + IS_NUMBER, False
         regression = self._test == kernel.REGRESSION
 
         def find_cells() -> tuple[Array, Array] | None:
@@ -134,19 +130,22 @@ class Selector(TakesDense, river_base.Transformer):
         def add_totals(y: Array, w: Array, _: Array) -> None:
             moments.add_to_groups(self._totals, read_only(y * (not regression)), y, w)
 
-        data.learn(y, w, find_cells, add_totals, self._count, kernel.add_dense_pairs if regression else None)
+        add_rows = functools.partial(in_lanes, kernel.add_pairs) if regression else None
+        data.learn(y, w, find_cells, add_totals, self._count, add_rows)
 
     def _run_one(
         self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
     ) -> Sequence[float]:
-        self._count(data, np.array([y]), np.array([w]))
+        self._chosen = False
+        if not (self._bound or self._bind()).count(data, y, w):
+            self._count(data, np.array([y]), np.array([w]))
         return ()
 
     def _count(self, rows: Rows, y: Array, w: Array) -> None:
-        row, room_made, table, self._choice = 0, False, self._table, None
+        row, room_made, table, self._chosen = 0, False, self._table, False
         while True:
             state = self._totals, table.slots, table.keys, table.cells
-            row, room_made = kernel.count_rows(self._test, *state, rows, y, w, row, room_made), True
+            row, room_made = kernel.count_rows(self._test, *state, y, w, *rows, row, room_made), True
             if row == len(y):
                 return
             group = 0 if self._test == kernel.REGRESSION else int(y[row])
@@ -169,23 +168,39 @@ class Selector(TakesDense, river_base.Transformer):
             self._names += new_names(self._encoder, self._table, len(self._names), blocks(X))
 
     def _make_room(self, n_entries: int, n_classes: int) -> None:
-        self._totals = widened(self._totals, n_classes)
+        self._totals, self._bound = widened(self._totals, n_classes), None
         if (kept := self._table.make_room(n_entries, n_classes)) is not None:
             self._names = [self._names[place] for place in kept[kept < len(self._names)].tolist()]
 
     def _scores(self) -> Array:
         """See `kernel.score_features`."""
         table, scores = self._table, np.empty((3, self._table.size))
-        kernel.score_features(self._test, self.sparse, self._totals, table.keys, table.cells, scores)
+        kernel.score_features(
+            self._test, self.sparse, self._rule[0], self._totals, table.keys, table.cells, scores
+        )
         return scores
 
-    def _kept(self) -> Array:
-        if self._choice is None:
-            self._choice = self._choose()
-        return self._choice
+    def _bind(self) -> Bound:
+        self._bound, self._chosen = (
+            Bound(self._test, self.sparse, self._rule, self._totals, self._table),
+            False,
+        )
+        return self._bound
 
-    def _own_keys(self, names: Any) -> dict[int, Hashable]:
-        return {self._encoder._columns[name].key + IS_NUMBER: name for name in names}
+    def _choice(self) -> Bound:
+        bound = self._bound or self._bind()
+        if not self._chosen:
+            bound.choose()
+            self._chosen = True
+        return bound
+
+    def _kept_places(self) -> Array:
+        return np.flatnonzero(self._choice().kept[: self._table.size])
+
+    def _own_keys(self, names: Any) -> dict[Any, Hashable]:
+        if (names := tuple(names)) != self._own[0]:
+            self._own = names, {self._encoder._columns[name].key + IS_NUMBER: name for name in names}
+        return self._own[1]
 
     def _name(self, key: int, place: int) -> str | None:
         """None for a word, a category or a cross that was never learned."""
@@ -198,14 +213,18 @@ class Selector(TakesDense, river_base.Transformer):
             n_rows * len(keys) <= MAX_OUTPUT_CELLS,
             f"{n_rows:,} rows of {len(keys):,} kept features are too many at once; pass fewer rows",
         )
-        values = np.tile(np.where((keys >= IS_NUMBER) & (not self.sparse), np.nan, 0.0), (n_rows, 1))
-        order = keys.argsort()
-        for owners, entry_keys, entry_values in found if len(keys) else ():
+        values, order = np.empty((n_rows, len(keys))), keys.argsort()
+        if not all(isinstance(where, tuple) and len(own) == len(keys) for where, own, _ in found):
+            values[:] = np.where((keys >= IS_NUMBER) & (not self.sparse), np.nan, 0.0)
+        for where, entry_keys, entry_values in found if len(keys) else ():
             columns = order[keys[order].searchsorted(entry_keys).clip(max=len(keys) - 1)]
             shown = keys[columns] == entry_keys
-            values[owners if isinstance(owners, slice) else owners[shown], columns[shown]] = entry_values[
-                ..., shown
-            ]
+            if not isinstance(where, tuple):
+                values[where[shown], columns[shown]] = entry_values[shown]
+            elif np.count_nonzero(shown) == len(keys):
+                values[where[0]] = entry_values[:, where[1][shown][columns[shown].argsort()]]
+            else:
+                values[where[0], columns[shown]] = entry_values[:, where[1][shown]]
         return values
 
     def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
@@ -229,7 +248,7 @@ class Selector(TakesDense, river_base.Transformer):
             self._totals.shape == shape and len(self._names) == self._table.size, "the counts do not add up"
         )
         require(self._test != kernel.REGRESSION or shape[0] or not self._table.size, "there are no counts")
-        self._choice = None
+        self._bound = None
 
 
 def _combined(ours: Array, theirs: Array, sign: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamml.base.labels import read_weight
-from streamml.core.arrays import Array
+from streamml.base.single import learn_singly
 from streamml.feature_selection import kernel
 from streamml.feature_selection.selector import Selector
 from streamml.features.settings import Features
@@ -37,13 +37,16 @@ class VarianceThreshold(Selector):
         self.threshold = within("threshold", threshold, high=1e300)
         self.min_samples = int(within("min_samples", min_samples))
         self.ddof = within("ddof", ddof)
+        self._rule = float(self.ddof), float(self.threshold), min(self.min_samples, 1 << 62)
 
     def learn_one(self, x: Mapping[Any, Any], w: float = 1.0) -> None:
         with self._lock:
-            self._count_one(x, 0.0, read_weight(w))
+            self._count_one(x, 0.0, w if w == 1.0 else read_weight(w))
 
     def learn_many(self, X: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn, except that one bad row stops them all."""
+        if w is None and learn_singly(self.learn_one, X):
+            return
         with self._lock:
             self._count_many(X, None, w)
 
@@ -51,16 +54,5 @@ class VarianceThreshold(Selector):
     def variances(self) -> dict[str, float]:
         """Each feature's variance, largest first; NaN while it has too few values."""
         with self._lock:
-            variances = self._variances(self._scores())
+            variances = self._scores()[0]
             return {self._names[at]: float(variances[at]) for at in np.argsort(-variances, kind="stable")}
-
-    def _variances(self, scores: Array) -> Array:
-        squares, _, weights = scores
-        return squares / np.where(weights > self.ddof, weights - self.ddof, np.nan)  # type: ignore[no-any-return]
-
-    def _choose(self) -> Array:
-        scores = self._scores()
-        undecided = not self.sparse or self._totals[:, 0].sum() < self.min_samples
-        return np.append(
-            (self._variances(scores) > self.threshold) | (scores[2] < self.min_samples), undecided
-        )

@@ -105,6 +105,8 @@ def look_up(table: Array, indices: pa.Array, cells: Array) -> None:
 def _distinct(array: pa.Array) -> tuple[list[Any], pa.Array]:
     if getattr(array.type, "unit", None) == "ns" and pa.types.is_timestamp(array.type):
         array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    if pa.types.is_float16(array.type):  # which Arrow's kernels may not take
+        array = array.cast(pa.float32())
     coded = array.dictionary_encode()
     return [scalars.plain_value(value) for value in coded.dictionary.to_pylist()], coded.indices
 

@@ -79,7 +79,7 @@ def _cut(batch: Batch, n_cells: int) -> Iterator[Batch]:
 
 
 def _batches(X: Any) -> list[Batch]:
-    if isinstance(X, pa.RecordBatch):
+    if isinstance(X, pa.RecordBatch | Matrix):
         return [X]
     if isinstance(X, np.ndarray) or (isinstance(X, list) and X and not isinstance(X[0], Mapping)):
         return [_from_numpy(np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object))]
@@ -91,7 +91,7 @@ def _batches(X: Any) -> list[Batch]:
     if library == "polars" and hasattr(X, "to_dicts"):
         import polars
 
-        types = set(X.dtypes)
+        types = set(map(type, X.dtypes))  # the types themselves are slow to hash
         if types and types <= {polars.Float64, polars.Float32}:
             return [Matrix(X.columns, X.to_numpy())]
         X = X.to_arrow(compat_level=polars.CompatLevel.newest())
@@ -114,15 +114,16 @@ def _from_dicts(rows: list[Any]) -> Batch:
     if len(rows) < _FEWEST_DICTS or set(map(type, rows)) != {dict} or not rows[0]:
         return rows
     names = list(rows[0])
-    if all(map(names.__eq__, map(list, rows))):
+    if list(rows[-1]) == names and list(chain.from_iterable(rows)) == names * len(rows):
         cells = list(chain.from_iterable(map(dict.values, rows)))
         if set(map(type, cells)) == {float}:
             return Matrix(names, np.fromiter(cells, np.float64, len(cells)).reshape(len(rows), -1))
         columns = [cells[place :: len(names)] for place in range(len(names))]
     else:
-        names = list(dict.fromkeys(chain.from_iterable(rows)))
-        if len(names) * len(rows) > 4 * sum(map(len, rows)):
-            return rows
+        most_names = 4 * sum(map(len, rows)) // len(rows)
+        for some in (rows[:16], rows):  # a few rows mostly tell
+            if len(names := list(dict.fromkeys(chain.from_iterable(some)))) > most_names:
+                return rows
         columns = [[x.get(name) for x in rows] for name in names]
     types = [_ARROW_TYPES.get(frozenset(map(type, column)) - {NoneType}) for column in columns]
     if any(found is None for found in types) or len(set(map(canonical, names))) < len(names):

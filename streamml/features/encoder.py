@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from streamml.core import merging
 from streamml.core.arrays import Array
@@ -21,11 +22,12 @@ from streamml.features.from_matrix import MatrixPlan, header_of
 from streamml.features.loose_row import LooseRow
 from streamml.features.rows import CATEGORY, TASK, Rows, concat_rows
 from streamml.features.settings import Features
-from streamml.features.varied_rows import read_varied
+from streamml.features.varied_rows import VariedRows
 
 MAX_COLUMNS = 1 << 14  # whose kinds are remembered; further ones go by each value's own type
 MAX_PLANS = 256
 PLAN_AFTER = 12  # sightings of one tuple of keys, because a plan costs as much as that many rows
+FEWEST_VARIED = 8  # entries in a row; Python sorts fewer sooner than a kernel starts
 KINDS = ("number", "category", "text", "time")
 
 NewColumns: TypeAlias = dict[str, tuple[str, Array]]  # name -> (kind, which rows have a value)
@@ -51,6 +53,7 @@ class Encoder(Stateful):
         self._plans: dict[tuple[Any, ...], FlatPlan] = {}
         self._sightings: dict[tuple[Any, ...], int] = {}
         self._loose = LooseRow(self.features, self._columns)
+        self._varied = VariedRows(self._columns, self.kinds, MAX_COLUMNS)
         self._last = _NO_ROW
         self._matrix_plan: MatrixPlan | None = None
         self._dictionaries: dict[str, Any] = {}
@@ -85,10 +88,8 @@ class Encoder(Stateful):
 
     def rows(self, batch: Batch) -> tuple[Rows, NewColumns]:
         """A batch in sparse form, and its new columns. `BadRowsError` lists every bad row."""
-        if isinstance(batch, list) and not self.features.cross:
-            room = MAX_COLUMNS - len(self.kinds)
-            if varied := read_varied(batch, self._columns, self.kinds, room):
-                return varied
+        if isinstance(batch, list) and not self.features.cross and (varied := self._varied.read(batch)):
+            return varied
         try:
             cells, new_columns = self._by_columns(batch)
             return to_rows(cells), new_columns
@@ -105,6 +106,17 @@ class Encoder(Stateful):
             pieces, new_columns = self._by_rows(batch, _checked)
             return self._side_by_side(pieces), new_columns
 
+    def matrix_plan(self, batch: Matrix | pa.RecordBatch) -> MatrixPlan:
+        """How to read the batch as nothing but numbers, if it can be."""
+        header, plan = header_of(batch), self._matrix_plan
+        if plan is None or type(header) is not type(plan.header) or header != plan.header:
+            plan = self._matrix_plan = MatrixPlan(header, self.features, self._columns, self.kinds)
+        return plan
+
+    def holds_numbers(self, keys: tuple[Any, ...]) -> bool:
+        """Whether dicts with these keys come often, and each key is known as a column of numbers."""
+        return keys in self._plans and self._plans[keys].only_numbers
+
     def feature_names(self, x: Mapping[Any, Any]) -> dict[int, str]:
         """A readable name for each key of a row."""
         return DictRow(x, self._columns, self.kinds).feature_names(self.features)
@@ -115,6 +127,7 @@ class Encoder(Stateful):
         names = sorted(name for name in kinds if name not in self.kinds)
         for name in names[: MAX_COLUMNS - len(self.kinds)]:
             self.kinds[name] = kinds[name]
+        if names:
             self._forget_plans()
 
     def admit(self, new_columns: NewColumns, rows: Array | None = None) -> None:
@@ -130,6 +143,7 @@ class Encoder(Stateful):
     def _restored(self) -> None:
         require(all(kind in KINDS for kind in self.kinds.values()), "a column has an unknown kind")
         self._forget_plans()
+        self._varied = VariedRows(self._columns, self.kinds, MAX_COLUMNS)
 
     def _forget_plans(self) -> None:
         self._plans.clear()
@@ -151,8 +165,12 @@ class Encoder(Stateful):
     def _quickly(self, x: Any, plan: FlatPlan | None) -> tuple[Rows, dict[str, str] | None] | None:
         if plan is not None and plan.fill(x):
             return plan.rows, None
+        if self.features.cross:
+            return None
+        if len(x) >= FEWEST_VARIED and (answer := self._varied.read_one(x)):
+            return answer
         try:
-            new_columns = None if self.features.cross else self._loose.fill(x, self.kinds)
+            new_columns = self._loose.fill(x, self.kinds)
         except UnicodeEncodeError:  # a lone surrogate
             return None
         return None if new_columns is None else (self._loose.rows, new_columns)
@@ -160,9 +178,7 @@ class Encoder(Stateful):
     def _by_columns(self, batch: Batch) -> tuple[Cells, NewColumns]:
         if isinstance(batch, list):
             raise NeedsRowsError
-        header, plan = header_of(batch), self._matrix_plan
-        if plan is None or type(header) is not type(plan.header) or header != plan.header:
-            plan = self._matrix_plan = MatrixPlan(header, self.features, self._columns, self.kinds)
+        plan = self.matrix_plan(batch)
         if plan.layout is not None and count_rows(batch):
             return plan.read(batch)
         if isinstance(batch, Matrix):

@@ -30,7 +30,7 @@ class FlatPlan:
                 kind = kinds.get(column.name)
                 places[kind if kind in places else None].append(place)
         numbers, categories = places["number"], places["category"]
-        self._only_numbers = len(numbers) == len(used)
+        self.only_numbers = len(numbers) == len(used)
         self._numbers, self._categories, self._others = map(_picker, places.values())
         self._seeds = [used[place].key for place in categories]
 
@@ -54,7 +54,7 @@ class FlatPlan:
 
     def fill_numbers(self, x: Mapping[Any, Any]) -> bool:
         """`fill` for a row of nothing but numbers."""
-        if self._only_numbers:
+        if self.only_numbers:
             try:
                 self._pack(self._buffer, 0, *x.values())
             except struct.error:

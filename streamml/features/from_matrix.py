@@ -41,15 +41,22 @@ class MatrixPlan:
     def read(self, batch: Matrix | pa.RecordBatch) -> tuple[Cells, dict[str, tuple[str, Array]]]:
         """The cells, and the new columns."""
         assert self.layout is not None
-        if isinstance(batch, Matrix):
-            values = np.array(batch.values.T, np.float64, order="C")
-        else:
-            tensor = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-            values = np.require(tensor.T, np.float64, ("C", "W"))
+        copy = True if isinstance(batch, Matrix) else None
+        values = np.require(np.array(numbers_of(batch).T, np.float64, order="C", copy=copy), None, "W")
+        return Cells(self.layout, values), self.new_columns(values.T)
+
+    def new_columns(self, numbers: Array) -> dict[str, tuple[str, Array]]:
         if not self._new:
-            return Cells(self.layout, values), {}
-        present = values == values
-        return Cells(self.layout, values), {name: ("number", present[at]) for name, at in self._new.items()}
+            return {}
+        present = (numbers == numbers).T
+        return {name: ("number", present[at]) for name, at in self._new.items()}
+
+
+def numbers_of(batch: Matrix | pa.RecordBatch) -> Array:
+    """(rows, columns), with NaN for null. It may be the caller's own memory."""
+    if isinstance(batch, Matrix):
+        return batch.values
+    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()  # type: ignore[no-any-return]
 
 
 def header_of(batch: Matrix | pa.RecordBatch) -> Any:

@@ -10,6 +10,7 @@ from river import metrics as river_metrics
 
 from streamml.base import labels
 from streamml.base.accumulator import Accumulator, plain_array, read_values, read_weights, same_length
+from streamml.base.single import update_singly
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part, merge
@@ -36,6 +37,8 @@ class Metric(Accumulator):
 
     def update_many(self, y_true: Any, y_pred: Any, w: Any = None) -> None:
         """`update` for each row of columns, or of a table of probabilities with a column for each class."""
+        if w is None and update_singly(self.update, y_true, y_pred):
+            return
         weights = read_weights(w, same_length(y_true, y_pred))
         with self._lock:
             self._put_many(*self._records(y_true, y_pred, weights))

@@ -19,6 +19,7 @@ from streamml.core.arrays import Array
 from streamml.metrics.base import ClassifierMetric, MeanMetric, class_table
 
 _EXACT_TYPES = (bool, int)
+_pack = PACK[3]
 _HIT, _MISS = PACK[2](1.0, 1.0), PACK[2](0.0, 1.0)
 
 
@@ -89,6 +90,17 @@ class ConfusionMatrix(LabelMetric, CrossTable):
     >>> matrix["cat"]["dog"], matrix.true_positive_rate("cat"), matrix.false_positive_rate("dog")
     (1.0, 0.5, 0.5)
     """
+
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        if type(y_true) is type(y_pred) and w == 1.0 and self.pos_val is None:
+            try:
+                self._queue += _pack(self._row_labels.codes[y_true], self._column_labels.codes[y_pred], 1.0)
+            except (KeyError, TypeError):
+                return super().update(y_true, y_pred, w)
+            if len(self._queue) >= QUEUE_BYTES:
+                self._drain()
+        else:
+            super().update(y_true, y_pred, w)
 
     def _record(self, y_true: Any, y_pred: Any, w: float) -> tuple[float, ...]:
         return self._pair(*self._labels(y_true, y_pred), w)

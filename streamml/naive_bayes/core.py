@@ -1,8 +1,9 @@
 """What the naive Bayes models share: their counts, calls into the kernel, and merging."""
 
+import contextlib
 import functools
 import struct
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +21,13 @@ from streamml.features import scaling
 from streamml.features.rows import Rows, empty_rows
 from streamml.features.scaling_merge import merge_tables
 from streamml.naive_bayes import calibration, kernel
+from streamml.naive_bayes.backlog import Backlog
 from streamml.optim.settings import within
 from streamml.stats import moments
 from streamml.stats.dense import Dense, TakesDense
 from streamml.stats.feature_table import FeatureTable, signed_copies
 
+_STREAK = 256  # rows learned with nothing asked between them, after which the next ones may wait
 _write_event = struct.Struct("4d").pack_into
 
 
@@ -53,9 +56,13 @@ class NaiveBayes(TakesDense):
         self._scales = scaling.new_table() if self._mixed else np.zeros((0, scaling.WIDTH))
         self._calibrator = np.zeros((1, 3))
         self._single: tuple[Callable[..., int], Any, Any] | None = None
+        self._call: Callable[..., int] | None = None
+        self._backlog: Backlog | None = None
+        self._streak = 0
 
     def run(self, data: Data | Dense, events: Events) -> Array:
         with self._lock:
+            self._catch_up()
             y = self._class_codes(events)
             if isinstance(data, Dense) and not self._mixed and not (events.actions & PREDICT).any():
                 self._learn_dense(data, y, events.w * (events.actions == LEARN))
@@ -70,6 +77,7 @@ class NaiveBayes(TakesDense):
         With many classes these are the odds of the likeliest class against the next.
         """
         with self._lock:
+            self._catch_up()
             row, names = self._encode_one(x)[0], self._encoder.feature_names(x)
             assert isinstance(row, Rows)
             n_entries = int(row.starts[1])
@@ -97,6 +105,7 @@ class NaiveBayes(TakesDense):
 
     def describe(self) -> dict[str, Any]:
         with self._lock:
+            self._catch_up()
             return {
                 **super().describe(),
                 "weight_learned": float(self._totals[:, kernel.CLASS_WEIGHT].sum()),
@@ -142,16 +151,49 @@ class NaiveBayes(TakesDense):
         self._calibrator = widened(self._calibrator, 1 + n_classes)
         self._counts.make_room(n_entries, n_classes)
         self._moments.make_room(n_entries, n_classes)
-        self._single = None
+        self._single = self._call = None
 
     def _bound(self) -> Callable[..., int]:
-        tables = [part for t in (self._counts, self._moments) for part in (t.slots, t.keys, t.cells)]
-        scratch = np.empty((2, len(self._totals)))
-        fixed = (*self._plan, self._totals, *tables, self._scales, self._calibrator, scratch)
-        if not _machine_code:
-            any_table = np.zeros((1, 4))
-            _machine_code.append(bind(kernel.run_events, *fixed, any_table, any_table, *empty_rows(0, 0)))
-        return functools.partial(_machine_code[0], *fixed)
+        if self._call is None:
+            tables = [part for t in (self._counts, self._moments) for part in (t.slots, t.keys, t.cells)]
+            scratch = kernel.new_scratch(self._moments.cells[: 0 if self._plan[0] == kernel.COUNTS else None])
+            fixed = (*self._plan, self._totals, *tables, self._scales, self._calibrator, *scratch)
+            if not _machine_code:
+                table = np.zeros((1, 4))
+                _machine_code.append(bind(kernel.run_events, *fixed, table, table, *empty_rows(0, 0)))
+            self._call = functools.partial(_machine_code[0], *fixed)
+        return self._call
+
+    def _learn_one(self, x: Mapping[Any, Any], y: float, w: float, classes: Sequence[Hashable] = ()) -> None:
+        if backlog := self._backlog:
+            if classes is self._classes and backlog.add(x, y, w):  # type: ignore[attr-defined]
+                return
+            self._catch_up()
+            self._streak = _STREAK - 1 if backlog.is_full else 0
+        Model._learn_one(self, x, y, w, classes)
+        self._streak += 1
+        if self._streak == _STREAK:
+            self._streak = 0
+            if classes and x and self._encoder.holds_numbers(keys := tuple(x)):
+                self._backlog = Backlog(keys, self._smallest_number < 0)
+
+    def _predict_one(self, x: Mapping[Any, Any]) -> Sequence[float]:
+        if self._backlog:
+            self._catch_up()
+        self._streak = 0
+        return self._run_one(self._encode_one(x)[0], PREDICT, 0.0, 0.0, ())
+
+    def _catch_up(self) -> None:
+        """Learn the rows that wait. Whatever reads the counts calls this first."""
+        if backlog := self._backlog:
+            self._backlog = None
+            self._learn_many(*backlog.rows(), self._classes)  # type: ignore[attr-defined]
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:  # type: ignore[override]
+        with self._lock:
+            self._catch_up()
+            yield
 
     def _run_one(
         self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
@@ -197,7 +239,7 @@ class NaiveBayes(TakesDense):
         require(widths == {self._n_classes()} and self._totals.shape[1] == 2, "the classes do not add up")
         sound = self._calibrator.shape == (1 + len(self._totals), 3) and np.isfinite(self._calibrator).all()
         require(sound, "the calibration has the wrong form")
-        self._single = None
+        self._single = self._call = self._backlog = None
 
 
 class MulticlassNB(NaiveBayes, MulticlassClassifier):

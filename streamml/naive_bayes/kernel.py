@@ -1,6 +1,7 @@
 """The event loop of naive Bayes: a Gaussian for each number, and one multinomial for all the rest."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from streamml.features import scaling
 from streamml.features.rows import NUMBER
 from streamml.naive_bayes import calibration
 from streamml.stats.feature_table import claim, find
-from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, bounded, pooled_at
+from streamml.stats.moments import MEAN, PIVOT, SQUARES, WEIGHT, add_to_cell, bounded, deviation, pooled_at
 
 # How numbers are modelled: as counts, as scikit-learn's Gaussians, or as Gaussians that start alike.
 COUNTS, TEXTBOOK, SHRUNK = range(3)
@@ -21,6 +22,8 @@ ROW, ACTION, LABEL, SAMPLE_WEIGHT = range(4)  # the columns of `events`
 # leave out the calibration, and with it the prior.
 RAW, ROOM_MADE, UNCALIBRATED = 4, 8, 16
 CLASS_WEIGHT, CLASS_COUNT = range(2)  # the columns of `totals`
+_PIVOT, _MEAN, _PRECISION, _HEIGHT, _NOTES = range(5)  # the rows of a feature's `bells`
+_FITTED_AT, _VARIES = range(2)
 _SETTLED = 32  # changes of a column's value, after which its spread is trusted
 _REACH, _WILD = 8.0, 100.0  # in mean deviations
 
@@ -40,6 +43,7 @@ def run_events(
     scales: Array,
     calibrator: Array,
     scratch: Array,
+    bells: Array,
     events: Array,
     answers: Array,
     starts: Array,
@@ -50,9 +54,11 @@ def run_events(
     """Return how many events are done. The next has been predicted, but needs room before it is learned.
 
     The arguments are flat because a tuple takes longer to pass than a row takes to learn.
+    `bells` is scratch memory, which spares a run of predictions from fitting each Gaussian again.
     """
     n_classes, epsilon, mixed = len(totals), -1.0, numbers == SHRUNK
-    scores, products = scratch[0], scratch[1]
+    scores, products = scratch[0, :n_classes], scratch[1, :n_classes]
+    scratch[2, 0] += 1.0  # a clock, which moves whenever the moments may have changed
     for event in range(len(events)):
         row, action = np.uint64(events[event, ROW]), int(events[event, ACTION])
         first, end, w = starts[row], starts[row + np.uint64(1)], events[event, SAMPLE_WEIGHT]
@@ -74,7 +80,12 @@ def run_events(
                     if mixed:
                         x = _tamed(scales, scaling.find(scales, key), x)
                     if place >= 0 and x == x:
-                        _weigh_number(scores, products, moments, place, x, mixed, epsilon)
+                        at = np.uint64(place)
+                        if bells[at, _NOTES, _FITTED_AT] != scratch[2, 0]:
+                            bells[at, _NOTES, _FITTED_AT] = scratch[2, 0]
+                            bells[at, _NOTES, _VARIES] = _fit_bells(bells, moments, at, mixed, epsilon)
+                        if bells[at, _NOTES, _VARIES]:
+                            _weigh_number(scores, products, bells, at, x)
                 elif x != 0:
                     place = find(count_slots, key)
                     if place >= 0:
@@ -98,6 +109,7 @@ def run_events(
             if not fits:
                 return event
             label, epsilon = truth, -1.0
+            scratch[2, 0] += 1.0
             calibrator[0, calibration.ROWS] += mixed
             n_counted = 0.0
             for entry in range(first, end):
@@ -157,10 +169,15 @@ def _largest_variance(moments: Array, size: int) -> float:
 
 
 @helper
+def _is_extreme(product: float) -> bool:
+    return (product <= 1e-50) | (product >= 1e50)
+
+
+@helper
 def _multiply(scores: Array, products: Array, label: int, factor: float) -> None:
     """Add log(factor) to a score, sparing the logarithm until the product nears a float's limits."""
     product = products[label] * factor
-    if not 1e-50 < product < 1e50:
+    if _is_extreme(product):
         scores[label] += math.log(product)
         product = 1.0
     products[label] = product
@@ -176,24 +193,42 @@ def _weigh_count(scores: Array, products: Array, counts: Array, place: int, x: f
             scores[label] += x * math.log(count)
 
 
+def new_scratch(moments: Array) -> tuple[Array, Array]:
+    """`scratch` and `bells`."""
+    width = max(moments.shape[1], 2)
+    return np.zeros((3, width)), np.zeros((len(moments), _NOTES + 1, width))
+
+
 @helper
-def _weigh_number(
-    scores: Array, products: Array, moments: Array, place: int, x: float, shrunk: bool, epsilon: float
-) -> None:
-    at = np.uint64(place)
+def _fit_bells(bells: Array, moments: Array, at: Any, shrunk: bool, epsilon: float) -> bool:
+    """Each class's Gaussian for one feature. False for a constant, which says nothing about the class."""
     all_weight, all_pivot, all_mean, all_squares = pooled_at(moments, at)
     spread = all_squares / all_weight
-    if not spread > 1e-250:  # a constant says nothing about the class
-        return
+    if not spread > 1e-250:
+        return False
     for label in range(moments.shape[1]):
         weight, squares = moments[at, label, WEIGHT], moments[at, label, SQUARES]
-        distance = (x - moments[at, label, PIVOT]) - moments[at, label, MEAN]
+        pivot, mean = moments[at, label, PIVOT], moments[at, label, MEAN]
         if weight == 0:
-            distance, variance = (x - all_pivot) - all_mean, spread + max(epsilon, 0.0)
+            pivot, mean, variance = all_pivot, all_mean, spread + max(epsilon, 0.0)
         elif shrunk:
             variance = (squares + spread) / (weight + 1.0)
         else:
             variance = squares / weight + epsilon
         precision = 1.0 / max(variance, spread * 1e-50)
-        scores[label] -= 0.5 * min(distance * distance * precision, 1e290)
-        _multiply(scores, products, label, max(math.sqrt(spread * precision), 1e-200))
+        bells[at, _PIVOT, label], bells[at, _MEAN, label] = pivot, mean
+        bells[at, _PRECISION, label] = precision
+        bells[at, _HEIGHT, label] = max(math.sqrt(spread * precision), 1e-200)
+    return True
+
+
+@helper
+def _weigh_number(scores: Array, products: Array, bells: Array, at: Any, x: float) -> None:
+    extreme = False
+    for label in range(len(scores)):  # with no branch, so that it vectorises
+        distance = deviation(bells[at, _PIVOT, label], bells[at, _MEAN, label], x)
+        scores[label] -= 0.5 * min(distance * distance * bells[at, _PRECISION, label], 1e290)
+        products[label] *= bells[at, _HEIGHT, label]
+        extreme |= _is_extreme(products[label])
+    for label in range(len(scores) if extreme else 0):
+        _multiply(scores, products, label, 1.0)

@@ -4,6 +4,7 @@ from typing import Any
 
 from streamml.base import labels
 from streamml.base.accumulator import Accumulator, read_weights, same_length
+from streamml.base.single import update_singly
 from streamml.core.arrays import Array
 from streamml.stats.significance import Outcome
 
@@ -28,6 +29,8 @@ class Statistic(Accumulator):
 
     def update_many(self, x: Any, y: Any, w: Any = None) -> None:
         """`update` for each row of lists, arrays, or pandas, polars or Arrow columns."""
+        if w is None and update_singly(self.update, x, y):
+            return
         weights = read_weights(w, same_length(x, y))
         with self._lock:
             self._put_many(*self._records(x, y, weights))

@@ -1,6 +1,6 @@
 """A short cut for matrices of numbers with no gaps: each column is looked up once, not once a row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,13 @@ from streamml.base.model import Model
 from streamml.base.protocol import Encoded
 from streamml.core.arrays import Array, read_only
 from streamml.core.jit import lean_kernel
-from streamml.features.batches import Batch, Matrix, count_rows
+from streamml.features.batches import Batch, count_rows
+from streamml.features.from_matrix import numbers_of
 from streamml.features.rows import NUMBER, Rows
-from streamml.stats.moments import add_to_cell
+from streamml.stats.moments import add_to_cell, stepped
 
-_FEWEST_ROWS = 64
+_FEWEST_CELLS = 4096
+_FEWEST_IN_LANES = 16  # columns, and rows a class, from which rearranging the cells pays
 
 
 class Dense(NamedTuple):
@@ -44,7 +46,7 @@ class Dense(NamedTuple):
 
         `find_cells` gives a table's cells and our keys' places, or None if it would make room first.
         `add_totals` is given the classes, weights and sums of the rows that were counted here.
-        `add_rows` stands in for `_add_rows`, for cells of another kind.
+        `add_rows` stands in for `_add_dense`, for cells of another kind.
         """
         rows = np.flatnonzero((w > 0) & ~np.isnan(y))
         y, w, sums, done = y[rows], w[rows], np.zeros(len(rows)), 0
@@ -52,7 +54,7 @@ class Dense(NamedTuple):
         while done < len(rows):
             if (found := find_cells()) and found[1].min() >= 0:
                 rest = slice(done, None)
-                done += (add_rows or _add_rows)(
+                done += (add_rows or _add_dense)(
                     *found, self.order, values, rows[rest], y[rest], w[rest], sums[rest]
                 )
                 add_totals(*(read_only(column[rest.start : done]) for column in (y, w, sums)))
@@ -67,38 +69,57 @@ class TakesDense(Model):
 
     _smallest_number = -MAX_MAGNITUDE
 
-    def _encode_blocks(self, batches: Sequence[Batch]) -> Iterator[tuple[slice, Encoded]]:
-        many = batches and count_rows(batches[0]) >= _FEWEST_ROWS
-        matrices = [b for b in batches if many and isinstance(b, Matrix) and self._is_plain(b.values)]
-        if many and len(matrices) == len(batches):
-            names, values = matrices[0]
-            first, new_columns = self._encoder.rows(Matrix(names, values[:1]))
-            if not self.features.cross and first.kinds.tolist() == [NUMBER] * len(names):
-                order = self._encoder.cells(Matrix(names, values[:1]))[0].layout.fields[:, 0].copy()
-                start = 0
-                for _, values in matrices:
-                    data: Any = Dense(first.keys, order, values)
-                    present = "number", np.ones(len(values), bool)
-                    unknown = [name for name in new_columns if name not in self._encoder.kinds]
-                    yield (
-                        slice(start, start := start + len(values)),
-                        Encoded(data, dict.fromkeys(unknown, present)),
-                    )
-                return
-        yield from super()._encode_blocks(batches)
+    def _encode_block(self, batch: Batch) -> Encoded:
+        if not (isinstance(batch, list) or self.features.cross):
+            plan = self._encoder.matrix_plan(batch)
+            if plan.layout and count_rows(batch) * len(plan.layout.names) >= _FEWEST_CELLS:
+                values, (order, _, keys) = numbers_of(batch), plan.layout.fields.T
+                plain = self._smallest_number <= float(values.min()) <= float(values.max()) <= MAX_MAGNITUDE
+                if plain and len(order) == values.shape[1]:
+                    data: Any = Dense(keys.astype(np.uint32), order.copy(), values)
+                    return Encoded(data, plan.new_columns(values))
+        return self._encode(batch)
 
-    def _is_plain(self, values: Array) -> bool:
-        return (
-            bool(values.size)
-            and self._smallest_number <= float(values.min()) <= float(values.max()) <= MAX_MAGNITUDE
-        )
+
+def _add_dense(
+    cells: Array, places: Array, order: Array, values: Array, rows: Array, y: Array, w: Array, sums: Array
+) -> int:
+    """Add to cells of counts (width 1) or of moments, up to the first row of a new class."""
+    if cells.shape[2] == 1 or min(len(places), len(rows) // cells.shape[1]) < _FEWEST_IN_LANES:
+        return _add_rows(cells, places, order, values, rows, y, w, sums)
+    return in_lanes(_add_lanes, cells, places, order, values, rows, y, w, sums)
+
+
+def in_lanes(
+    kernel: Callable[..., int], cells: Array, places: Array, order: Array, values: Array, *events: Array
+) -> int:
+    """Call a kernel on the cells as (class, part, column), so that its loop over columns vectorises."""
+    own_places = np.empty_like(places)
+    own_places[order] = places
+    lanes = np.ascontiguousarray(cells.take(own_places, axis=0).transpose(1, 2, 0))
+    n_done = kernel(lanes, read_only(np.ascontiguousarray(values)), *events[:3])
+    cells[own_places] = lanes.transpose(2, 0, 1)
+    return n_done
+
+
+@lean_kernel
+def _add_lanes(lanes: Array, values: Array, rows: Array, y: Array, w: Array) -> int:
+    for at in range(len(rows)):
+        row, group, added = values[rows[at]], int(y[at]), w[at]
+        if group >= len(lanes):
+            return at
+        weights, pivots, means, squares = lanes[group, 0], lanes[group, 1], lanes[group, 2], lanes[group, 3]
+        for column in range(len(row)):
+            weights[column], pivots[column], means[column], squares[column] = stepped(
+                weights[column], pivots[column], means[column], squares[column], row[column], added
+            )
+    return len(rows)
 
 
 @lean_kernel
 def _add_rows(
     cells: Array, places: Array, order: Array, values: Array, rows: Array, y: Array, w: Array, sums: Array
 ) -> int:
-    """Add to cells of counts (width 1) or of moments, up to the first row of a new class."""
     for at in range(len(rows)):
         row, group, weight, total = values[rows[at]], np.uint64(y[at]), w[at], 0.0
         if group >= cells.shape[1]:

@@ -22,15 +22,19 @@ def bounded(x: float) -> float:
 
 
 @helper
+def deviation(pivot: float, mean: float, x: float) -> float:
+    return (x - pivot) - mean
+
+
+@helper
 def stepped(
     weight: float, pivot: float, mean: float, squares: float, x: float, w: float
 ) -> tuple[float, float, float, float]:
     """The moments after one more value."""
     if weight == 0:
         pivot = x
-    deviation = (x - pivot) - mean
-    share = w / (weight + w)
-    return weight + w, pivot, mean + deviation * share, squares + deviation * deviation * (weight * share)
+    away, share = deviation(pivot, mean, x), w / (weight + w)
+    return weight + w, pivot, mean + away * share, squares + away * away * (weight * share)
 
 
 @helper

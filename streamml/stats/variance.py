@@ -7,6 +7,7 @@ import numpy as np
 from streamml.base import labels
 from streamml.base.accumulator import PACK, QUEUE_BYTES, Accumulator, read_values, read_weights
 from streamml.base.labels import MAX_MAGNITUDE
+from streamml.base.single import update_singly
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.state import Part
@@ -48,7 +49,8 @@ class Var(Accumulator):
 
     def update_many(self, x: Any, w: Any = None) -> None:
         """`update` for each value of a list, an array, or a pandas, polars or Arrow column."""
-        self._put_many(read_values(x), read_weights(w, len(x)))
+        if w is not None or not update_singly(self.update, x):
+            self._put_many(read_values(x), read_weights(w, len(x)))
 
     def get(self) -> float:
         """The variance, or NaN until the weight is above `ddof`."""

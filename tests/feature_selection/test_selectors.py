@@ -188,7 +188,8 @@ def test_bad_settings(settings):
 @every_test
 def test_a_matrix_leaves_the_same_state_as_its_rows(similarity, function):
     X, y = counts()
-    X, y, w = X * 1.1, np.sort(y), np.arange(len(y)) % 3 / 7
+    X = np.hstack([X * 1.1, X[::-1] / 3, np.roll(X, 1, 0) + 0.7])  # wide enough for vector registers
+    y, w = np.sort(y), np.arange(len(y)) % 3 / 7
     whole, by_row = SelectKBest(similarity, 3), SelectKBest(similarity, 3)
     whole.learn_many(X, y, w)
     for x, label, weight in zip(X.tolist(), y, w, strict=True):

@@ -218,7 +218,10 @@ def test_a_file_whose_tables_disagree_is_refused():
 
 @pytest.mark.parametrize("cls", [GaussianNB, MultinomialNB, BinaryMixedNB])
 @pytest.mark.parametrize("bits", [4, 22])
-def test_a_matrix_leaves_the_same_state_as_its_rows(cls, bits):
+@pytest.mark.parametrize(
+    "frame", [np.asarray, lambda X: pa.table(list(X.T), list(map(str, range(X.shape[1]))))]
+)
+def test_a_matrix_leaves_the_same_state_as_its_rows(cls, bits, frame):
     X, y, w = counts(300)
     X, w = X * 1.1, w * (np.arange(300) % 7 > 0)
     y = [
@@ -227,10 +230,38 @@ def test_a_matrix_leaves_the_same_state_as_its_rows(cls, bits):
     ]
     whole, by_row = (cls(features=Features(bits=bits)) for _ in range(2))
     for piece in (slice(100), slice(100, None)):
-        whole.learn_many(X[piece], y[piece], w[piece])
+        whole.learn_many(frame(X[piece]), y[piece], w[piece])
     for x, label, weight in zip(X.tolist(), y, w, strict=True):
         by_row.learn_one(dict(enumerate(x)), label, weight)
     assert model_file.dumps(whole) == model_file.dumps(by_row)
+
+
+@pytest.mark.parametrize("cls", [GaussianNB, MultinomialNB, MixedNB])
+@pytest.mark.parametrize(
+    "read",
+    [
+        model_file.dumps,
+        lambda model: model.predict_proba_one({0: 1.0, 1: 2.0}),
+        lambda model: model.predict_proba_many(np.eye(3)).tolist(),
+        lambda model: model.explain_one({0: 1.0}),
+        lambda model: model.describe(),
+        lambda model: model_file.dumps(streamml.merge([model, model])),
+    ],
+)
+def test_rows_that_wait_to_be_learned_never_show(cls, read):
+    X, y, w = counts(1800)
+    rows, y = [dict(enumerate(x)) for x in X.tolist()], list(map(str, y[::-1]))
+    rows[300][2], y[700] = None, "a late class"
+    whole, by_row = cls(), cls()
+    whole.learn_many(rows, y, w)
+    for row, arguments in enumerate(zip(rows, y, w, strict=True)):
+        by_row.learn_one(*arguments)
+        if row == 900:
+            for bad in (math.inf, "word", *[-1.0] * (cls is MultinomialNB)):
+                with pytest.raises(streamml.InputError):
+                    by_row.learn_one(rows[0] | {1: bad}, y[0])
+    assert by_row._backlog is not None
+    assert read(by_row) == read(whole)
 
 
 def test_one_negative_count_refuses_a_matrix():
