@@ -42,6 +42,7 @@ _SUBJECT_TAG = re.compile(
     re.IGNORECASE,
 )
 _CHARSET = re.compile(r"charset\s{0,9}=[\s\"']{0,9}([\w.:-]{1,40})", re.IGNORECASE)
+_BLANKS = re.compile(r"\s\s+")
 S = TypeVar("S", str, bytes, list[Any])
 
 
@@ -65,7 +66,7 @@ class _Part(NamedTuple):
 
 def read_text(text: str | bytes) -> Document:
     """A text without headers, such as an SMS."""
-    return Document("", both_ends(text if isinstance(text, str) else _decode(text, ""), MAX_TEXT))
+    return Document("", _shortened(text if isinstance(text, str) else _decode(text, ""), MAX_TEXT))
 
 
 def read_message(raw: bytes) -> Document:
@@ -88,6 +89,13 @@ def read_message(raw: bytes) -> Document:
 
 def both_ends(whole: S, limit: int) -> S:
     return whole if len(whole) <= limit else whole[: limit // 2] + whole[-(limit // 2) :]
+
+
+def _shortened(text: str, limit: int) -> str:
+    """Blank space goes first, since a reader does not see it as padding."""
+    if len(text) > limit:
+        text = _BLANKS.sub(" ", both_ends(text, MAX_MESSAGE))
+    return both_ends(text, limit)
 
 
 def _document(root: Any) -> Document:
@@ -114,9 +122,9 @@ def _document(root: Any) -> Document:
             (pages if kind == "text/html" else texts).append(text)
     # The pages share the limit in proportion, so that each is read whole if all of them fit.
     if total := sum(map(len, pages)):
-        texts += [visible_text(both_ends(page, 2 + MAX_HTML * len(page) // total)) for page in pages]
+        texts += [visible_text(_shortened(page, 2 + MAX_HTML * len(page) // total)) for page in pages]
     identity = "".join("".join([given.get(name, "") for name in _IDENTITY]).split())
-    return Document("\n".join(lines), both_ends("\n".join(texts), MAX_TEXT), identity)
+    return Document("\n".join(lines), _shortened("\n".join(texts), MAX_TEXT), identity)
 
 
 def _opening(root: Any) -> str:

@@ -153,3 +153,10 @@ def test_plain_text_that_starts_like_a_header_is_read(rest):
     raw = b"URGENT: claim your prize" + rest
     for given in (raw, b"X-Spam-Flag: YES\n" + raw):
         assert read_message(given).body.split() == raw.decode().split()
+
+
+@pytest.mark.parametrize("kind", [b"plain", b"html"])
+def test_blank_space_on_both_sides_hides_nothing(kind):
+    blank = b" \n" * 400_000
+    raw = b"Content-Type: text/%s\n\n%scheap pills%s" % (kind, blank, blank)
+    assert read_message(raw).body.split() == ["cheap", "pills"]
