@@ -209,7 +209,7 @@ class PCA(Model, river_base.Transformer):
         sound = [np.shape(part) for part in arrays] == [(width,), (width,), (width, width)] and width <= limit
         sound &= isinstance(n_rows, int) and n_rows >= 0 and all(np.isfinite(part).all() for part in arrays)
         sound &= self._n_waiting < self.batch_size and all(rows.shape[1] == limit for rows in self._pieces)
-        sound &= np.all(arrays[0] >= 0)
+        sound &= bool(np.all(arrays[0] >= 0))
         # NaN is an absent value. Past these sizes, squares would overflow.
         sound &= not any((np.abs(part) > 1e150).any() for part in (*self._pieces, *arrays[:2]))
         require(sound and (np.abs(arrays[2]) < 1e300).all(), "the covariance has the wrong form")

@@ -30,7 +30,7 @@ _STATE = {
     "rows": int,
     "hints": dict[str, list[str] | None],
     "warnings": list[str],
-    "labels": tuple[dict | None, bool | None] | None,
+    "labels": tuple[dict[str, Any] | None, bool | None] | None,
     **dict.fromkeys(("events", "predictions", "rejects_file"), Any),  # positions, which their owners judge
 }
 _KEPT_WARNINGS = 100  # and the latest; the watcher hears them all

@@ -38,6 +38,8 @@ class Trend(Stateful):
         **dict.fromkeys(("_carry", "_window"), Part(grows=True)),
         "drifts": Part(form=list[int]),
     }
+    _window: Array
+    _detector: AdaptiveWindowing
 
     def __init__(self) -> None:
         self._sums = np.zeros((2, MAX_POINTS))  # weighted loss, and weight

@@ -1,7 +1,7 @@
 """The personalised spam filter."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +69,7 @@ class SpamFilter(BinaryClassifier):
             return [
                 verdict
                 for _, encoded in self._encode_blocks(blocks(X))
-                for verdict in self.judge(encoded.data)
+                for verdict in self.judge(cast(Mail, encoded.data))
             ]
 
     def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> bool:
