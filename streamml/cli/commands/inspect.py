@@ -24,7 +24,7 @@ def register(app: click.Group) -> None:
 def inspect(model: str, as_json: bool) -> None:
     """Show a saved model's settings, columns and what it has learned from.
 
-    MODEL may also be a checkpoint's folder.
+    MODEL may also be the folder of a checkpoint, or of a server, which is shown as of its last checkpoint.
     """
     from streamml.core.model_file import load
     from streamml.engine.checkpoint import FILE_NAME
@@ -46,9 +46,14 @@ def inspect(model: str, as_json: bool) -> None:
 
 
 def _describe(saved: Any) -> dict[str, Any]:
+    from streamml.engine.job import flag
+
     if isinstance(saved, dict) and "loop" in saved.get("state", ()):
         loop = saved["state"]["loop"]
-        settings = {name: value for name, value in saved["settings"].items() if value and name != "--learn"}
+        flags = saved["settings"] | {
+            flag(name): value for name, value in saved["state"].get("settings", {}).items()
+        }
+        settings = {name: value for name, value in flags.items() if value and name != "--learn"}
         return {"checkpoint_of": list(loop.models), "rows": loop.rows, "settings": settings}
     facts = saved.describe() if hasattr(saved, "describe") else {"model": type(saved).__name__}
     return {**facts, "settings": _settings(saved)}

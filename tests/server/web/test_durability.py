@@ -1,4 +1,5 @@
 import http.client
+import json
 import random
 import shutil
 import threading
@@ -11,7 +12,9 @@ import streamml
 from streamml import Features, InputError, linear_model
 from streamml.cli.app import run
 from streamml.core import model_file
+from streamml.server.web.store import Store
 from streamml.snapshot.core import SnapshotModel
+from tests.engine.logs import start
 from tests.server.web.servers import BITS, bytes_after, clicks, labelled, serving, serving_process, until
 
 
@@ -155,3 +158,11 @@ def test_a_fit_that_is_due_keeps_no_prediction_waiting(tmp_path, monkeypatch):
         assert server.metric("queued_requests") == 2 and not learning.done()
         fit_may_end.set()
         assert server.model_bytes() == bytes_after(reference, rows)
+
+
+def test_inspect_reads_a_state_folder_in_a_new_process(tmp_path):
+    with Store(tmp_path, {"bits": 8, "wait": "2m"}):
+        pass
+    with start("inspect", tmp_path, "--json") as process:
+        facts = json.loads(process.communicate()[0])
+    assert facts["checkpoint_of"] == ["logistic"] and facts["settings"]["--wait"] == 120
