@@ -4,10 +4,14 @@ python -m replay.benchmarks.engine [late] [checkpoints] [models] [text] [memory]
 """
 
 import datetime
+import os
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -78,21 +82,31 @@ def river_seconds(shown: Path, clicked: Path) -> float:
 
 
 def checkpoints() -> None:
-    """Times the pause itself: whole runs of many intervals vary by more than it costs."""
-    pauses, save = [], Checkpoints.save
+    """Times a checkpoint itself, as whole runs vary by more than it costs: the pause, and for one that is
+    written aside, also the work that it takes from the cores."""
+    costs: dict[str, float] = {}
 
-    def timed(self: Checkpoints, state: dict) -> None:
-        start = time.perf_counter()
-        save(self, state)
-        pauses.append(time.perf_counter() - start)
+    def timing(name: str, clock: Callable[[], float]) -> Any:
+        method = getattr(Checkpoints, name)
 
-    Checkpoints.save = timed
+        def timed(self: Checkpoints, state: dict) -> None:
+            start = clock()
+            method(self, state)
+            costs[name] = clock() - start
+
+        return mock.patch.object(Checkpoints, name, timed)
+
     for name, delay in (("checkpoint of a 22-bit model", None), ("the same with 1M events pending", PENDING)):
         shutil.rmtree(FOLDER / "state", ignore_errors=True)
-        seconds(clicks(ROWS), 1, checkpoint=FOLDER / "state", delay=delay)
-        verdict = f"under 5%{'' if pauses[-1] < 0.5 else ', missed'}"
-        show(name, f"{pauses[-1]:.2f} s", "every 10 s", f"{pauses[-1] / 10:.1%}", verdict)
-    Checkpoints.save = save
+        clock = time.perf_counter
+        with timing("save", clock), timing("save_aside", clock), timing("_write", time.thread_time):
+            seconds(clicks(ROWS), 1, checkpoint=FOLDER / "state", delay=delay)
+        pause, aside = (costs["save_aside"], costs["_write"]) if delay else (costs["save"], 0.0)
+        share = (pause + aside / os.cpu_count()) / 10
+        verdict = f"under 5%{'' if share < 0.05 else ', missed'}"
+        show(
+            name, f"a pause of {pause:.2f} s, and {aside:.2f} s aside", "every 10 s", f"{share:.1%}", verdict
+        )
 
 
 def models() -> None:

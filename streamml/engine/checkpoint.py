@@ -1,7 +1,10 @@
 """A folder that holds one run's state. One file has it all, so its parts cannot disagree."""
 
+import copy
+import os
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +28,8 @@ class Checkpoints:
         self.folder = Path(folder)
         self._settings, self._every = dict(settings), every
         self._next = time.monotonic() + (_SECONDS if every is None else every)
+        self._writer = ThreadPoolExecutor(1, "streamml-checkpoint")
+        self._writing: Future[None] | None = None
 
     def __enter__(self) -> Self:
         import fcntl
@@ -42,6 +47,7 @@ class Checkpoints:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._writer.shutdown()
         self._lock.close()
 
     def load(self, form: Any = dict) -> dict[str, Any] | None:
@@ -70,15 +76,41 @@ class Checkpoints:
 
     @property
     def due(self) -> bool:
-        return time.monotonic() >= self._next
+        if self._writing and self._writing.done():
+            self.settle()
+        return not self._writing and time.monotonic() >= self._next
 
     def save(self, state: Mapping[str, Any]) -> None:
+        self.settle()
         start = time.monotonic()
-        model_file.save({"settings": self._settings, "state": dict(state)}, self.folder / FILE_NAME)
+        self._write(state)
+        self._plan(time.monotonic(), time.monotonic() - start)
+
+    def save_aside(self, state: Mapping[str, Any]) -> None:
+        """Write a copy on another thread. If that fails, `due`, `save` or `settle` raises the error."""
+        self.settle()
+        start = time.monotonic()
+        frozen = copy.deepcopy(state)
         now = time.monotonic()
-        self._next = now + (
-            max(_SECONDS, (now - start) / _SHARE_OF_TIME) if self._every is None else self._every
-        )
+
+        def write() -> None:
+            work = time.thread_time()
+            self._write(frozen)
+            self._plan(now, now - start + (time.thread_time() - work) / (os.cpu_count() or 1))
+
+        self._writing = self._writer.submit(write)
+
+    def settle(self) -> None:
+        """Wait until all that was saved is on disk."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _write(self, state: Mapping[str, Any]) -> None:
+        model_file.save({"settings": self._settings, "state": dict(state)}, self.folder / FILE_NAME)
+
+    def _plan(self, now: float, cost: float) -> None:
+        self._next = now + (max(_SECONDS, cost / _SHARE_OF_TIME) if self._every is None else self._every)
 
 
 def _shown(value: Any) -> str:

@@ -33,6 +33,7 @@ _STATE = {
     "labels": tuple[dict[str, Any] | None, bool | None] | None,
     **dict.fromkeys(("events", "predictions", "rejects_file"), Any),  # positions, which their owners judge
 }
+_MANY_WAITING = 100_000  # from which writing them is worth a copy of the models, and a thread
 _KEPT_WARNINGS = 100  # and the latest; the watcher hears them all
 
 
@@ -91,6 +92,8 @@ class _Run:
                 if self._labels:
                     self._labels.drain(loop)
                 loop.advance()
+        if self._checkpoints:
+            self._checkpoints.settle()
         if ended:
             self._judge(1.0)
             self._columns.finish()
@@ -182,9 +185,9 @@ class _Run:
             sinks = {"predictions": self._predictions, "rejects_file": self._rejects.sink}
             state = {"loop": self._loop, "rejects": self._rejects, "rows": self._rows, "hints": self._hints}
             state["warnings"] = self._warnings
-            self._checkpoints.save(
-                state | positions | {key: sink and sink.position() for key, sink in sinks.items()}
-            )
+            many_wait = self._loop.join and len(self._loop.join.span) >= _MANY_WAITING
+            save = self._checkpoints.save_aside if many_wait else self._checkpoints.save
+            save(state | positions | {key: sink and sink.position() for key, sink in sinks.items()})
             self._saved_at = positions
 
     def _warn(self, message: str) -> None:

@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -91,6 +91,12 @@ class Pending(Stateful):
         """Free the blocks that lie wholly before these numbers."""
         n_done = bisect.bisect_right(self._firsts, span.start) - 1 if span else len(self._blocks)
         del self._firsts[:n_done], self._blocks[:n_done]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Blocks never change, so a copy shares them."""
+        twin = type(self)()
+        twin._firsts, twin._blocks = self._firsts.copy(), self._blocks.copy()
+        return twin
 
     def _restored(self) -> None:
         self._blocks = [

@@ -4,6 +4,7 @@ import math
 import os
 import random
 import signal
+import threading
 import time
 
 import pyarrow.parquet
@@ -11,6 +12,7 @@ import pytest
 
 import streamml
 from streamml import Features, InputError, ModelFileError, linear_model
+from streamml.core import model_file
 from streamml.engine import Job, Watcher, run
 from streamml.engine.checkpoint import Checkpoints
 from tests.engine.logs import clicks, late_labels, replaced, same_models, start, write
@@ -178,6 +180,33 @@ def test_a_full_disk_loses_nothing_already_saved(failing_sync, tmp_path, monkeyp
     assert (
         pyarrow.parquet.read_table(tmp_path / "p.parquet")["id"].to_pylist() == clicks(600)["id"].to_pylist()
     )
+
+
+@pytest.mark.parametrize("model", ["logistic", "tree"])
+def test_a_checkpoint_written_aside_holds_the_state_of_its_moment(model, tmp_path, monkeypatch):
+    """The first is written only when the whole stream has been learned, and the second fails."""
+    source, state = write(clicks(3000), tmp_path / "log.parquet"), tmp_path / "state"
+    settings = {"model": model, "delay": 150, "batch_size": 700, **ROLES}
+    at_end, save = threading.Event(), model_file.save
+
+    class Releasing(Watcher):
+        def progress(self, rows, share):
+            if rows == 3000:
+                at_end.set()
+
+    def save_late(value, path):
+        assert at_end.wait(120)
+        if path.exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(value, path)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr("streamml.engine.driver._MANY_WAITING", 1)
+        patch.setattr(model_file, "save", save_late)
+        run(Job(source, checkpoint=state, checkpoint_every=0, **settings), Releasing())
+    resumed, unbroken = run(Job(source, checkpoint=state, **settings)), run(Job(source, **settings))
+    assert resumed.resumed_at == 600 and resumed.scores == unbroken.scores
+    assert same_models(resumed.model, unbroken.model)
 
 
 def test_a_followed_join_learns_late_labels_and_keeps_the_rest_waiting(tmp_path):
