@@ -1,5 +1,6 @@
 """What the selectors share: counting features, and passing on those that are kept."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
@@ -12,9 +13,10 @@ from river import base as river_base
 from streamml.base.frames import frame_like
 from streamml.base.model import Model
 from streamml.base.protocol import Data, Events
+from streamml.base.single import only_row
 from streamml.base.vocabulary import Vocabulary, widened
 from streamml.core.arrays import Array, read_only
-from streamml.core.errors import require
+from streamml.core.errors import InputError, require
 from streamml.core.state import Part
 from streamml.feature_selection import kernel
 from streamml.feature_selection.bound import Bound
@@ -39,7 +41,12 @@ class Selector(TakesDense, river_base.Transformer):
     A number keeps its own key on the way out. A category comes out as 1 and a word as its count.
     """
 
-    _parts = {"_totals": Part(grows=True), "_table": Part(), "_names": Part(), "_classes": Part()}
+    _parts = {
+        "_totals": Part(grows=True),
+        "_table": Part(),
+        "_names": Part(form=list[str]),
+        "_classes": Part(),
+    }
     _rule: tuple[float, float, int]  # `ddof`, `threshold` and `number` for `kernel.choose`
 
     def __init__(self, test: int, sparse: bool, features: Features | None) -> None:
@@ -75,6 +82,9 @@ class Selector(TakesDense, river_base.Transformer):
 
     def transform_many(self, X: Any) -> Any:
         """A column for each kept feature, in X's type of frame. Absent is 0, or NaN for a dense number."""
+        if (x := only_row(X)) is not None:
+            with contextlib.suppress(InputError):  # to be worded as for any batch
+                return frame_like(X, *self._spread_one(x))
         batches = blocks(X)
         with self._lock:
             kept = self._choice().kept
@@ -90,15 +100,9 @@ class Selector(TakesDense, river_base.Transformer):
                 entries = np.flatnonzero(kept[self._table.places(keys)])
                 owners = span.start + np.searchsorted(rows.starts, entries, "right") - 1
                 found.append((owners, keys[entries], rows.values[entries]))
-            known = self._table.keys[self._kept_places()]
-            met = np.concatenate([known, *(keys for _, keys, _ in found)])
+            met = np.concatenate([np.empty(0, np.int64), *(keys for _, keys, _ in found)])
             unknown = np.unique(met[self._table.places(met) < 0])
-            keys, own_keys = np.append(known, unknown), self._own_keys(_column_names(X, batches))
-            columns = {
-                key: own_keys[key] if key in own_keys else self._name(key, place)
-                for key, place in zip(keys.tolist(), self._table.places(keys).tolist(), strict=True)
-            }
-        columns = {key: name for key, name in columns.items() if name is not None}
+            columns = self._output_columns(unknown.tolist(), _column_names(X, batches))
         values = self._spread_out(np.array(list(columns), np.int64), sum(map(count_rows, batches)), found)
         return frame_like(X, list(columns.values()), values)
 
@@ -195,7 +199,7 @@ class Selector(TakesDense, river_base.Transformer):
         return bound
 
     def _kept_places(self) -> Array:
-        return np.flatnonzero(self._choice().kept[: self._table.size])
+        return self._choice().kept[: self._table.size].nonzero()[0]
 
     def _own_keys(self, names: Any) -> dict[Any, Hashable]:
         if (names := tuple(names)) != self._own[0]:
@@ -208,6 +212,28 @@ class Selector(TakesDense, river_base.Transformer):
             return self._names[place]
         return column_names(self._encoder).get(key - IS_NUMBER) if key >= IS_NUMBER else None
 
+    def _output_columns(self, unknown: list[int], given: Any) -> dict[int, Hashable]:
+        """By key, the names of the features kept, and then of these that were never learned."""
+        places, own_keys = self._kept_places(), self._own_keys(given)
+        keys = self._table.keys[places].tolist() + unknown
+        return {
+            key: name
+            for key, place in zip(keys, places.tolist() + [-1] * len(unknown), strict=True)
+            if (name := own_keys[key] if key in own_keys else self._name(key, place)) is not None
+        }
+
+    def _spread_one(self, x: Mapping[Any, Any]) -> tuple[list[Hashable], Array]:
+        with self._lock:
+            found = self._choice().find_kept(self._encoder.rows_one(x)[0])
+            unknown = {int(key) for key, place in zip(found[::3], found[1::3], strict=True) if place < 0}
+            columns = self._output_columns(sorted(unknown), x)
+        values = dict(zip(found[::3], found[2::3], strict=True))
+        row = [values.get(key, np.nan if self._may_be_absent(key) else 0.0) for key in columns]
+        return list(columns.values()), np.array([row])
+
+    def _may_be_absent(self, key: Any) -> Any:
+        return (key >= IS_NUMBER) & (not self.sparse)
+
     def _spread_out(self, keys: Array, n_rows: int, found: list[Found]) -> Array:
         require(
             n_rows * len(keys) <= MAX_OUTPUT_CELLS,
@@ -215,7 +241,7 @@ class Selector(TakesDense, river_base.Transformer):
         )
         values, order = np.empty((n_rows, len(keys))), keys.argsort()
         if not all(isinstance(where, tuple) and len(own) == len(keys) for where, own, _ in found):
-            values[:] = np.where((keys >= IS_NUMBER) & (not self.sparse), np.nan, 0.0)
+            values[:] = np.where(self._may_be_absent(keys), np.nan, 0.0)
         for where, entry_keys, entry_values in found if len(keys) else ():
             columns = order[keys[order].searchsorted(entry_keys).clip(max=len(keys) - 1)]
             shown = keys[columns] == entry_keys

@@ -1,6 +1,8 @@
 """The forms of a batch that the encoder reads, and getting any frame into one of them."""
 
 import functools
+import operator
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from types import NoneType
@@ -114,11 +116,11 @@ def _from_dicts(rows: list[Any]) -> Batch:
     if len(rows) < _FEWEST_DICTS or set(map(type, rows)) != {dict} or not rows[0]:
         return rows
     names = list(rows[0])
-    if list(rows[-1]) == names and list(chain.from_iterable(rows)) == names * len(rows):
-        cells = list(chain.from_iterable(map(dict.values, rows)))
-        if set(map(type, cells)) == {float}:
-            return Matrix(names, np.fromiter(cells, np.float64, len(cells)).reshape(len(rows), -1))
-        columns = [cells[place :: len(names)] for place in range(len(names))]
+    if cells := _cells_of(rows, names):
+        if operator.countOf(map(type, cells), float) == len(cells):
+            numbers = np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
+            return Matrix(names, numbers.reshape(len(rows), -1).copy())
+        columns: list[Sequence[Any]] = [cells[place :: len(names)] for place in range(len(names))]
     else:
         most_names = 4 * sum(map(len, rows)) // len(rows)
         for some in (rows[:16], rows):  # a few rows mostly tell
@@ -132,6 +134,17 @@ def _from_dicts(rows: list[Any]) -> Batch:
         return pa.RecordBatch.from_arrays(list(map(pa.array, columns, types)), list(map(str, names)))
     except (pa.ArrowException, OverflowError, UnicodeError):  # huge integers, lone surrogates
         return rows
+
+
+def _cells_of(rows: list[dict[Any, Any]], names: list[Any]) -> tuple[Any, ...]:
+    """The values row after row, if each row has just these keys."""
+    if operator.countOf(map(len, rows), len(names)) < len(rows):
+        return ()
+    picked = map(operator.itemgetter(*names), rows)
+    try:
+        return tuple(chain.from_iterable(picked) if len(names) > 1 else picked)
+    except KeyError:
+        return ()
 
 
 def _from_pandas(X: Any) -> Batch:

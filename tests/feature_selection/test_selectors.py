@@ -198,3 +198,12 @@ def test_a_matrix_leaves_the_same_state_as_its_rows(similarity, function):
     assert sorted(map(tuple, whole.transform_many(X).T)) == sorted(
         tuple(X[:, int(j)]) for j in whole.selected
     )
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_frame_of_one_row_gets_the_columns_of_a_longer_one(sparse):
+    selector = VarianceThreshold(sparse=sparse)
+    selector.learn_many([{"A": n, "b": -n, "flat": 1, "site": f"s{n % 2}"} for n in range(9)])
+    x = {"A": 2.5, "flat": 1, "site": "s1", "z": 4.0, "new": 3.0}
+    one, two = (selector.transform_many(pa.Table.from_pylist([x] * n)).to_pylist()[0] for n in (1, 2))
+    assert repr(one) == repr(two) and one["A"] == 2.5

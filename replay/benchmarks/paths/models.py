@@ -47,17 +47,21 @@ def most_dicts(stream: Stream) -> int:
 
 
 @functools.cache
-def conversion_seconds(shape: str, interface: str, n_rows: int, to_array: bool, answers: bool) -> float:
-    """What a peer spends on getting a batch into its own form, and its answers back into the caller's."""
+def conversion_seconds(shape: str, interface: str, n_rows: int, to_array: bool, width: int) -> float:
+    """What a peer spends on getting a batch into its own form, and its answers back into the caller's.
+
+    The answers have `width` columns, as ours have: 0 for none, 1 for a series.
+    """
     form, stream = INTERFACES[interface], stream_of(shape)
     n_timed = n_rows if to_array else min(n_rows, most_dicts(stream))
-    convert, columns = form.to_dicts, {"p": stream.score[:n_timed]}
+    convert, answers = form.to_dicts, np.zeros((n_timed, width))
+    answer = functools.partial(*((form.table, answers) if width > 1 else (form.column, answers.ravel())))
     if to_array:
         convert = (
             (lambda rows: np.array([[*x.values()] for x in rows])) if interface == "dicts" else np.asarray
         )
     pieces = [(X,) for X in batches(shape, interface, n_timed)]
-    return seconds_a_call(lambda X: (convert(X), answers and form.answer(columns)), pieces) * n_rows / n_timed
+    return seconds_a_call(lambda X: (convert(X), width and answer()), pieces) * n_rows / n_timed
 
 
 def peer_timer(subject: Subject, peer: Peer) -> Callable[[int], float]:
@@ -97,10 +101,14 @@ def batch_step(subject: Subject, interface: str, shrink: int = 1) -> tuple[Any, 
     return model, step
 
 
-def our_cells(subject: Subject) -> Iterator[tuple[str, int, float]]:
-    """The interface, the rows in a call, and the seconds that it takes."""
+def our_cells(subject: Subject) -> Iterator[tuple[str, int, int, float]]:
+    """The interface, the rows in a call, the columns of its answer, and the seconds that it takes."""
     stream, interfaces = stream_of(subject.shape), interfaces_of(subject.shape)
     model, step = batch_step(subject, interfaces[:2][-1])
+    width = 0
+    if subject.answer:
+        first = getattr(model, f"{subject.answer}_many")(batches(subject.shape, interfaces[:2][-1], 1)[0])
+        width = len(first[0]) if isinstance(first, list) else getattr(first, "num_columns", 1)
     for interface in interfaces:
         if interface == "NumPy":  # its columns have other names
             model, step = batch_step(subject, interface)
@@ -114,17 +122,15 @@ def our_cells(subject: Subject) -> Iterator[tuple[str, int, float]]:
                     work(x, y)
             too_dear = subject.shape == WIDE and n_rows == 1 and interface in ("Arrow", "pandas", "polars")
             least = 1 if too_dear else math.ceil(subject.period / n_rows)
-            yield interface, n_rows, seconds_a_call(work, arguments, least)
+            yield interface, n_rows, width, seconds_a_call(work, arguments, least)
 
 
 def time_model(subject: Subject) -> None:
     timers = [(peer, peer_timer(subject, peer)) for peer in subject.peers]
-    for interface, n_rows, ours in our_cells(subject):
+    for interface, n_rows, width, ours in our_cells(subject):
         peers = {
             peer.name: seconds(n_rows)
-            + conversion_seconds(
-                subject.shape, interface, n_rows, peer.reads == "array", bool(subject.answer)
-            )
+            + conversion_seconds(subject.shape, interface, n_rows, peer.reads == "array", width)
             * (interface != ("NumPy" if peer.reads == "array" else "dicts"))
             for peer, seconds in timers
         }

@@ -85,23 +85,31 @@ def stream_of(shape: str, shrink: int = 1) -> Stream:
 
 
 class Interface(NamedTuple):
-    """A kind of frame. A peer that cannot read it pays for `to_dicts` or `np.asarray`, and for `answer`."""
+    """A kind of frame. A peer that cannot read it pays for `to_dicts` or `np.asarray`, and for answering."""
 
     from_arrow: Callable[[pa.Table], Any]
     column: Callable[[np.ndarray], Any]
     to_dicts: Callable[[Any], list[dict[Any, Any]]]
-    answer: Callable[[dict[str, np.ndarray]], Any]
+    table: Callable[[np.ndarray], Any]
+
+
+def _as_dicts(X: np.ndarray) -> list[dict[Any, Any]]:
+    return [dict(enumerate(row)) for row in X.tolist()]
+
+
+def _as_arrow(X: np.ndarray) -> pa.Table:
+    return pa.table(list(X.T), list(map(str, range(X.shape[1]))))
 
 
 INTERFACES = {
-    "dicts": Interface(pa.Table.to_pylist, np.ndarray.tolist, list, id),
-    "Arrow": Interface(lambda table: table, pa.array, pa.Table.to_pylist, pa.table),
+    "dicts": Interface(pa.Table.to_pylist, np.ndarray.tolist, list, _as_dicts),
+    "Arrow": Interface(lambda table: table, pa.array, pa.Table.to_pylist, _as_arrow),
     "pandas": Interface(pa.Table.to_pandas, pd.Series, lambda X: X.to_dict("records"), pd.DataFrame),
-    "polars": Interface(pl.DataFrame, pl.Series, pl.DataFrame.to_dicts, pl.DataFrame),
+    "polars": Interface(pl.DataFrame, pl.Series, pl.DataFrame.to_dicts, pl.from_numpy),
     "NumPy": Interface(
         lambda table: np.column_stack(table.columns),
         np.asarray,
-        lambda X: [dict(enumerate(row)) for row in X.tolist()],
+        _as_dicts,
         id,
     ),
 }

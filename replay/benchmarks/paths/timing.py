@@ -1,5 +1,6 @@
 """Time-boxed cells, and the ratios that they add up to."""
 
+import gc
 import itertools
 import statistics
 import time
@@ -21,6 +22,7 @@ compile_listeners.append(lambda: compilations.append(None))
 def seconds_a_call(work: Callable[..., object], calls: Sequence[tuple[Any, ...]], least: int = 1) -> float:
     """Processor time, which other programs disturb least. A box is the mean of at least so many calls."""
     means, arguments = [], itertools.cycle(calls)
+    gc.disable()  # as `timeit` does: a collection would go through all the prepared batches
     for _ in range(2):
         compilations.clear()
         start, n_calls = time.process_time(), 0
@@ -31,6 +33,7 @@ def seconds_a_call(work: Callable[..., object], calls: Sequence[tuple[Any, ...]]
         means.append(elapsed / n_calls)
         if elapsed > LONG_SECONDS and not compilations:
             break
+    gc.enable()
     return min(means)
 
 
