@@ -43,6 +43,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "id": _value("COL", "The column that identifies an event. Not a feature."),
     "time": _value("COL", "The column that orders events. Not a feature."),
     "labels": _value("SOURCE", "A stream of late labels, joined on --id in event time.", multiple=True),
+    "label-time": _value("COL", "The labels' column of times, if it is not named as --time is."),
     "wait": _value("6h", "How long an event waits for its label."),
     "unlabelled": _choice("skip|negative", "What becomes of an event that gets no label (default skip)."),
     "learn-at": _choice(

@@ -94,7 +94,8 @@ def resembles(name: str, names: Iterable[str]) -> bool:
 def lists_only_positives(job: Job, chunk: Chunk, warn: Callable[[str], None]) -> bool:
     """Check the first rows of a label stream, and tell whether it has no label column."""
     names = names_in(chunk)
-    keys = [find_column(job.roles[role], names, f"--{role} in the labels") for role in ("id", "time")]
+    uses = {"id": "--id in the labels", "time": "--time in the labels (--label-time names another)"}
+    keys = [find_column(job.roles[role], names, use) for role, use in uses.items()]
     others = [name for name in names if name not in keys]
     if job.label and (_has(set(map(canonical, others)), job.label) or resembles(job.label, others)):
         find_column(job.label, others, "--label in the labels")

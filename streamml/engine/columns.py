@@ -8,6 +8,7 @@ from streamml.core.arrays import Array
 from streamml.core.arrow import to_arrow
 from streamml.core.errors import require
 from streamml.core.names import canonical
+from streamml.sources.casting import trimmed
 
 
 def decoded(column: pa.Array) -> pa.Array:
@@ -17,6 +18,12 @@ def decoded(column: pa.Array) -> pa.Array:
     if pa.types.is_string_view(column.type):
         return column.cast(pa.large_string())
     return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
+
+
+def as_strings(column: pa.Array) -> pa.Array | None:
+    """As the cells of a CSV file come, or None if the column holds no strings."""
+    column = decoded(column)
+    return trimmed(column.cast(pa.string())) if column.type in (pa.string(), pa.large_string()) else None
 
 
 def take_rows(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:

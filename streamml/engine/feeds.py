@@ -9,11 +9,13 @@ from typing import Any
 
 from streamml.base.protocol import Learner
 from streamml.core.model_file import refusing_nonsense
-from streamml.core.names import canonical
+from streamml.core.names import canonical, find_column
 from streamml.engine.catalog import Spec
-from streamml.engine.column_check import id_is_feature, lists_only_positives
+from streamml.engine.column_check import id_is_feature, lists_only_positives, names_in
+from streamml.engine.columns import split_off
 from streamml.engine.job import Job
 from streamml.engine.loop import Loop
+from streamml.engine.numeric import with_numbers
 from streamml.engine.pipeline import BACKLOG_ROWS
 from streamml.engine.rejects import RejectLog
 from streamml.features.encoder import MAX_COLUMNS
@@ -81,6 +83,7 @@ class Feed:
             self._source = open_source(list(sources), options, position)
         self.chunks: Iterator[Chunk] = map(self._noted, self._read(position))
         self.position, self._warn = position, warn
+        self._numeric, self._decimal = set(map(canonical, job.numeric)), options.decimal_mark
 
     def peek(self, passed: Callable[[Chunk], bool]) -> Chunk | None:
         """The first chunk with rows, left in the stream. Those before go to `passed`, which may give up."""
@@ -104,7 +107,7 @@ class Feed:
     def _noted(self, chunk: Chunk) -> Chunk:
         for note in chunk.notes:
             self._warn(note)
-        return chunk
+        return with_numbers(chunk, self._numeric, self._decimal) if self._numeric else chunk
 
 
 class LabelFeed(Feed):
@@ -114,7 +117,8 @@ class LabelFeed(Feed):
         """`saved` is an earlier `state`, or None."""
         self._only_positives: bool | None
         position, self._only_positives = saved or (None, None)
-        hints = {"columns": list(job.roles.values()), "text": [job.id], "times": [job.time]}
+        roles = job.roles | ({"time": job.label_time} if job.label_time else {})
+        hints = {"columns": list(roles.values()), "text": [job.id], "times": [roles["time"]]}
         super().__init__(job.labels, job, {**hints, "labels": [*filter(None, [job.label])]}, position, warn)
         self._job, self._rejects = job, rejects
         self._idle_until, self._patience = 0.0, _BACKLOG_PATIENCE
@@ -127,6 +131,18 @@ class LabelFeed(Feed):
         """Judge the stream's columns by its first rows."""
         if self._only_positives is None and chunk.batch.num_rows:
             self._only_positives = lists_only_positives(self._job, chunk, self._warn)
+
+    def _noted(self, chunk: Chunk) -> Chunk:
+        """The loop knows the times of both streams by one name."""
+        chunk, own, shared = super()._noted(chunk), self._job.label_time, self._job.roles["time"]
+        if not own or not chunk.batch.num_rows:
+            return chunk
+        if self._only_positives is None:
+            find_column(own, names_in(chunk), "--label-time")
+        found, others = split_off(chunk.batch, [own])
+        skipped = [name for name in chunk.skipped if canonical(name) != canonical(shared)]
+        batch = others.append_column(shared, found[own]) if found else others
+        return chunk._replace(batch=batch, skipped=skipped)
 
     def fetch(self, loop: Loop, until: int) -> None:
         """Feed labels until one is later than `until`, or a followed stream has no more for now."""

@@ -6,9 +6,9 @@ from typing import Any
 from streamml.core.errors import InputError
 from streamml.core.names import canonical
 from streamml.core.wording import counted
-from streamml.engine.leaks import find_leaks
+from streamml.engine.categories import find_miscast
+from streamml.engine.leaks import comes_in_runs, find_leaks
 from streamml.engine.loop import Loop
-from streamml.engine.prose import find_prose
 from streamml.engine.times import TimeOrder
 from streamml.sources.protocol import within
 
@@ -51,9 +51,15 @@ def final_warnings(loop: Loop) -> Iterator[str]:
             f"the column {column!r:.80} all but gives the label away; if it is not known when an event "
             "arrives, leave it out with --ignore"
         )
-    for column in find_prose(loop.sample):
+    for column, flag in find_miscast(loop.sample).items():
         if any(_takes_for_categories(model, column) for model in loop.models.values()):
-            yield f"the column {column!r:.80} looks like free text; name it in --text to learn from its words"
+            content = "free text" if flag == "--text" else "numbers"
+            yield f"the column {column!r:.80} looks like {content}, but is read as categories; use {flag}"
+    if comes_in_runs(loop.sample, loop.target):
+        yield (
+            "nearly every row has the label of the row before, which flatters the scores; if the rows are "
+            "sorted by label, put them in order of time or shuffle them"
+        )
     if loop.join and loop.join.by == "id":
         counts = loop.join.counts()
         if (late := counts["labels_late"]) - counts["overflowed"] > _WORRYING_SHARE * loop.label_rows:

@@ -1,4 +1,4 @@
-"""Event ids as 64-bit keys. The number 12 and the text " 12" are one id."""
+"""Event ids as 64-bit keys. The number 12 and the texts " 12" and "12.0" are one id."""
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,12 @@ def _hash_texts(content: Array, bounds: Array, keys: Array) -> None:
             start += 1
         while start < end and content[end - 1] == 32:
             end -= 1
+        if end - start > 2 and content[end - 2] == 46 and content[end - 1] == 48:  # ".0", as pandas writes
+            digit = start
+            while 48 <= content[digit] <= 57:
+                digit += 1
+            if digit == end - 2:
+                end = digit
         key = np.uint64(end - start) * np.uint64(0x9E3779B97F4A7C15)
         for at in range(start, end):
             key = (key ^ np.uint64(content[at])) * np.uint64(0xBF58476D1CE4E5B9)

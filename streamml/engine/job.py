@@ -18,7 +18,7 @@ _CHOICES = {
     "unlabelled": ("skip", "negative"),
     "learn_at": ("label", "wait"),
 }
-_COLUMNS = ("label", "id", "time", "weight", "task", "user", "item")
+_COLUMNS = ("label", "id", "time", "label_time", "weight", "task", "user", "item")
 OUTPUTS = ("save", "predictions", "rejects", "report", "checkpoint")
 INPUTS = ("sources", "labels", "from_")
 # These may change when a run goes on from a checkpoint, as they change no result.
@@ -51,6 +51,7 @@ class Job:
     id: str | None = None
     time: str | None = None
     labels: Any = ()
+    label_time: str | None = None
     wait: Any = None
     unlabelled: str | None = None
     learn_at: str | None = None
@@ -162,7 +163,7 @@ class Job:
             require(self.delay is None, "--delay is for labels in the rows; with --labels use --wait")
             require(self.id and self.time, "--labels needs --id and --time, to join the two streams")
             require(self.wait is not None, "--labels needs --wait, such as --wait 6h")
-        for name in ("wait", "unlabelled", "learn_at"):
+        for name in ("label_time", "wait", "unlabelled", "learn_at"):
             require(self.labels or getattr(self, name) is None, f"{flag(name)} needs --labels SOURCE")
         if (waiting := self.waiting) and waiting[1] == "time":
             require(self.time, "a --delay in time needs --time COL; a plain number counts rows")

@@ -1,4 +1,4 @@
-"""Finds columns that all but give the label away."""
+"""Finds columns, or an order of the rows, that all but give the label away."""
 
 from collections import defaultdict
 
@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from streamml.base.protocol import Target
 from streamml.core.arrays import Array
-from streamml.core.arrow import to_numpy
+from streamml.core.arrow import to_arrow, to_numpy
 from streamml.engine.columns import take_rows
 from streamml.engine.sample import Sample
 
@@ -41,6 +41,13 @@ def find_leaks(sample: Sample, target: Target) -> list[str]:
         if _dependence(pa.chunked_array(chunks, kind), np.concatenate(labels[name, kind]), target) > THRESHOLD
     )
     return list(dict.fromkeys(leaks))
+
+
+def comes_in_runs(sample: Sample, target: Target) -> bool:
+    """Whether the order of the stream itself is such a column."""
+    y = sample.y[~np.isnan(sample.y)]
+    places = pa.chunked_array([to_arrow(np.arange(len(y)))])
+    return target in ("binary", "multiclass") and _dependence(places, y, target) > THRESHOLD
 
 
 def _dependence(column: pa.ChunkedArray, y: Array, target: Target) -> float:

@@ -160,8 +160,10 @@ class Lineup:
 
 
 def load_model(path: Any) -> Any:
+    remedy = "give a file that --save wrote, as a run from a checkpoint does when it ends"
+    require(not Path(path).is_dir(), f"{path} is a folder; {remedy}")
     model = model_file.load(path)
-    require(not isinstance(model, dict), f"{path} holds no model; give a file that --save wrote")
+    require(not isinstance(model, dict), f"{path} holds no model; {remedy}")
     require(
         hasattr(model, "run"),
         f"{path} holds a model of the class {type(model).__name__}, which this command cannot run; "

@@ -39,14 +39,7 @@ class RejectLog(Stateful):
 
     def add_chunk(self, chunk: Chunk, reasons: Mapping[int, str]) -> None:
         """Add the rows that the reader set aside, and these rows of its batch."""
-        rejects = list(chunk.rejects)
-        if rows := sorted(reasons):
-            texts = json_lines(take_rows(chunk.batch, np.array(rows)))
-            rejects += [
-                Reject(*chunk.locate(row), reasons[row], text) for row, text in zip(rows, texts, strict=True)
-            ]
-            rejects.sort(key=lambda reject: reject[:2])
-        self.add(rejects)
+        self.add(rejects_of(chunk, reasons))
 
     def show(self, warn: Callable[[str], None]) -> None:
         """Tell of the first few, each once."""
@@ -74,6 +67,18 @@ class RejectLog(Stateful):
     def _restored(self) -> None:
         self.first = [Reject(*reject) for reject in self.first]
         require(bool(self.first) == bool(self.count), "the count of bad rows is wrong")
+
+
+def rejects_of(chunk: Chunk, reasons: Mapping[int, str]) -> list[Reject]:
+    """The chunk's own rejects and these rows of its batch, in order."""
+    rejects = list(chunk.rejects)
+    if rows := sorted(reasons):
+        texts = json_lines(take_rows(chunk.batch, np.array(rows)))
+        rejects += [
+            Reject(*chunk.locate(row), reasons[row], text) for row, text in zip(rows, texts, strict=True)
+        ]
+        rejects.sort(key=lambda reject: reject[:2])
+    return rejects
 
 
 def _to_batch(rejects: Sequence[Reject]) -> pa.RecordBatch:

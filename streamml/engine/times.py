@@ -1,24 +1,23 @@
 """Event times as microseconds since 1970, and how well they are in order."""
 
-import datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamml.base.labels import distinct
 from streamml.core.arrays import Array
 from streamml.core.arrow import has_value, to_numpy
 from streamml.core.errors import BadRowsError, InputError
 from streamml.core.state import Part, Stateful
-from streamml.engine.columns import decoded
+from streamml.engine.columns import as_strings, decoded
+from streamml.sources import casting
+from streamml.sources.spellings import PLAIN_NUMBER
 
 NO_TIME = np.iinfo(np.int64).min
 END_OF_TIME = 1 << 62
 _LARGEST = 1 << 61
 _MICROSECONDS = {"s": 1_000_000, "ms": 1_000, "us": 1}
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 def read_times(column: pa.Array) -> Array:
@@ -32,8 +31,10 @@ def read_times(column: pa.Array) -> Array:
         column = column.cast(pa.timestamp("ms"))
     elif pa.types.is_time(kind):
         column = column.cast(pa.time64("ns"))
-    elif pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_null(kind):
-        return _from_text(column)
+    elif pa.types.is_null(kind):
+        return np.full(len(column), NO_TIME)
+    elif (texts := as_strings(column)) is not None:
+        return _from_text(texts)
     elif not pa.types.is_temporal(kind):
         if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
             raise InputError(f"--time must name a column of timestamps, dates or numbers, not of {kind}")
@@ -47,15 +48,17 @@ def read_times(column: pa.Array) -> Array:
 def parse_times(column: pa.Array, date_format: str) -> pa.Array:
     """Text, or numbers such as 20240131, as timestamps. Any other column stays as it is."""
     column = decoded(column)
-    if pa.types.is_integer(column.type):
-        column = column.cast(pa.string())
-    if column.type not in (pa.string(), pa.large_string()):
+    texts = as_strings(column.cast(pa.string()) if pa.types.is_integer(column.type) else column)
+    if texts is None:
         return column
-    times = pc.strptime(column, date_format, "us", error_is_null=True)
-    if len(bad := np.flatnonzero(has_value(column) & ~has_value(times))):
-        reason = "the time {!r:.60} does not match --date-format"
-        raise BadRowsError({row: reason.format(column[row].as_py()) for row in bad.tolist()})
+    times, bad = casting.to_times(texts, date_format)
+    _refuse(bad, "does not match --date-format")
     return times
+
+
+def _refuse(bad: dict[int, str], fault: str) -> None:
+    if bad:
+        raise BadRowsError({row: f"the time {text!r:.60} {fault}" for row, text in bad.items()})
 
 
 def _from_numbers(numbers: Array) -> Array:
@@ -66,30 +69,13 @@ def _from_numbers(numbers: Array) -> Array:
     return np.where(np.isnan(scaled), NO_TIME, np.rint(scaled)).astype(np.int64)
 
 
-def _from_text(column: pa.Array) -> Array:
-    for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        try:
-            column.slice(0, 100).cast(kind)  # a failing cast is slow, so try a few rows first
-            return read_times(column.cast(kind))
-        except pa.ArrowInvalid:
-            continue
-    texts, indices = distinct(column)
-    times = [_one_time(text) for text in texts]
-    if len(bad := np.flatnonzero(np.array([time is None for time in times])[indices])):
-        reason = "the time {!r:.60} is neither ISO 8601 (2024-05-31 14:30:00) nor a number; see --date-format"
-        raise BadRowsError({row: reason.format(texts[indices[row]]) for row in bad.tolist()})
-    return np.array(times, np.int64)[indices]
-
-
-def _one_time(text: str | None) -> int | None:
-    try:
-        return int(_from_numbers(np.array([float(text or "nan")]))[0])
-    except ValueError:
-        try:
-            moment = datetime.datetime.fromisoformat(text or "")
-        except ValueError:
-            return None
-    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) // datetime.timedelta.resolution
+def _from_text(texts: pa.Array) -> Array:
+    numeric = pc.match_substring_regex(texts, f"^{PLAIN_NUMBER}$")
+    nothing = pa.nulls(len(texts), pa.string())
+    dates, bad = casting.to_times(pc.if_else(numeric, nothing, texts), "")
+    _refuse(bad, "is neither ISO 8601 (2024-05-31 14:30:00) nor a number; see --date-format")
+    # NO_TIME is the least value, and each row has it in at least one of the two.
+    return np.maximum(read_times(dates), read_times(pc.if_else(numeric, texts, nothing).cast(pa.float64())))
 
 
 class TimeOrder(Stateful):

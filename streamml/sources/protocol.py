@@ -44,6 +44,10 @@ class ReadOptions:
                 object.__setattr__(self, role, frozenset(map(canonical, names)))
         require(self.batch_size >= 1, f"batch_size must be at least 1, not {self.batch_size}")
         require(self.format in (None, *FORMATS), f"unknown format {self.format!r}; use {', '.join(FORMATS)}")
+        require(
+            self.date_format is None or "%" in self.date_format,
+            f"--date-format takes strptime's codes, such as %d/%m/%Y %H:%M, not {self.date_format!r:.60}",
+        )
         require(self.decimal in (None, *_MARKS), f"--decimal takes point or comma, not {self.decimal!r:.60}")
         try:
             "".encode(self.encoding)

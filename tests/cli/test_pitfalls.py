@@ -156,7 +156,7 @@ def test_a_sink_may_not_feed_its_own_source(flag):
 
 def test_free_text_that_is_taken_for_categories_gets_a_warning():
     log = pa.table({"note": [f"call me at {n} today" for n in range(60)], "y": [0, 0, 1] * 20})
-    with pytest.warns(UserWarning, match="'note' looks like free text"):
+    with pytest.warns(UserWarning, match="'note' looks like free text.* --text"):
         streamml.replay(log, label="y", bits=8)
     for flag in ("text", "categorical", "ignore"):
         assert not streamml.replay(log, label="y", bits=8, **{flag: "note"}).warnings
@@ -170,3 +170,42 @@ def test_amounts_can_be_predicted(tmp_path):
     clean = pa.table({"n": [1] * 30 + [2], "price": [*prices, 1.5]})
     ours, theirs = (streamml.replay(log, "linear", label="price") for log in (tmp_path / "homes.csv", clean))
     assert ours.scores == theirs.scores
+
+
+def test_numbers_stored_as_strings_get_a_warning_and_a_flag():
+    log = clicks(300)
+    prices = log["price"].to_pylist()
+    spelled = replaced(log, "price", list(map(str, prices)))
+    with pytest.warns(UserWarning, match="'price' looks like numbers.* --numeric"):
+        streamml.replay(spelled, label="clicked", bits=8)
+    spelled = replaced(log, "price", [*map(str, prices[:7]), "cheap", *map(str, prices[8:])])
+    with pytest.warns(UserWarning, match="line 8: column 'price' holds numbers"):
+        result = streamml.replay(spelled, label="clicked", numeric="PRICE", bits=8)
+    others = pa.concat_tables([log[:7], log[8:]])
+    assert result.scores == streamml.replay(others, label="clicked", bits=8).scores
+
+
+def test_a_log_sorted_by_label_gets_a_warning():
+    log = clicks(300)
+    assert not streamml.replay(log, label="clicked", bits=8).warnings
+    with pytest.warns(UserWarning, match="sorted by label"):
+        streamml.replay(log.sort_by("clicked"), label="clicked", bits=8)
+
+
+def test_labels_may_spell_ids_as_pandas_does_and_name_their_own_times(tmp_path):
+    events = pa.table({"id": range(100), "shown": range(100), "n": range(100)})
+    lines = "".join(f"{n}.0,0,{n + 5},{n % 2}\n" for n in range(100))
+    (tmp_path / "labels.csv").write_text("id,shown,Clicked At,y\n" + lines)
+    settings = {"labels": tmp_path / "labels.csv", "label": "y", "id": "id", "time": "shown", "bits": 8}
+    counts = streamml.replay(events, wait=6, label_time="clicked at", **settings).to_dict()["counts"]
+    assert (counts["labels_matched"], counts["labels_early"]) == (100, 0)
+    with pytest.raises(streamml.InputError, match="--label-time; did you mean 'Clicked At'"):
+        streamml.replay(events, wait=6, label_time="clicked_at", **settings)
+
+
+def test_times_in_a_table_are_read_as_those_in_a_file_are():
+    log = pa.table({"at": ["30/04/2024 09:30", "31/04/2024 09:30", "01/05/2024"], "y": [0, 1, 1]})
+    with pytest.warns(UserWarning, match="line 2: the time '31/04/2024 09:30' does not match"):
+        assert streamml.replay(log, label="y", time="at", date_format="%d/%m/%Y", max_rejects=0.5).rows == 2
+    with pytest.raises(streamml.InputError, match="strptime's codes"):
+        streamml.replay(log, label="y", time="at", date_format="dd/mm/yyyy")

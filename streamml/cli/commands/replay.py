@@ -15,7 +15,7 @@ def register(app: click.Group) -> None:
 @click.command()
 @sources
 @options("label", "model", "positive", "target", *FEATURES, "user", "item", "weight", "id", "time")
-@options("labels", "wait", "unlabelled", "learn-at", "delay", "max-pending")
+@options("labels", "label-time", "wait", "unlabelled", "learn-at", "delay", "max-pending")
 @options("from", "save", "predictions", "report", "checkpoint", "checkpoint-every", "follow")
 @options(*READING, "workers", "scheduler", "json")
 def replay(sources: tuple[str, ...], as_json: bool, **flags: Any) -> int:

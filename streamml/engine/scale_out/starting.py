@@ -66,8 +66,6 @@ def scale_out(job: Job, watcher: Watcher, make_scorer: ScorerMaker | None = None
 
 def _first_loop(job: Job, lineup: Lineup, columns: ColumnCheck, make_scorer: ScorerMaker | None) -> Loop:
     """The loop that a plain replay would start with, after the same look at the first rows."""
-    unsupervised = any(model.target == "cluster" for model in lineup.ready)
-    require(job.label or job.labels or unsupervised, "name the column to predict with --label")
     rejects, unheard = RejectLog(), list[str]().append  # the workers will meet these rows again
     with contextlib.closing(Feed(job.sources, job, column_hints(job, lineup.ready), None, unheard)) as feed:
         first = feed.peek(lambda chunk: rejects.add(chunk.rejects) is None)  # type: ignore[func-returns-value]
