@@ -37,13 +37,17 @@ _NONSENSE = (
 
 def dumps(value: Any) -> bytes:
     """The bytes of a file that holds `value`. Equal states give equal bytes."""
+    return b"".join(_pieces(value))
+
+
+def _pieces(value: Any) -> list[bytes]:
     tree, blobs = packing.pack(value)
     header = json.dumps({"blobs": [len(blob) for blob in blobs], "content": tree}).encode()
     pieces = [_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header)), header, *blobs]
     checksum = hashlib.sha256()
     for piece in pieces:
         checksum.update(piece)
-    return b"".join([*pieces, checksum.digest()])
+    return [*pieces, checksum.digest()]
 
 
 def loads(content: bytes, name: str = "the model") -> Any:
@@ -87,9 +91,9 @@ def _invalid(name: str, error: Exception) -> ModelFileError:
 
 def save(value: Any, path: str | os.PathLike[str]) -> None:
     """Write `value` so that a crash or a full disk leaves the earlier file intact."""
-    content = dumps(value)
+    pieces = _pieces(value)
     with replacing(path) as file:
-        file.write(content)
+        file.writelines(pieces)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
