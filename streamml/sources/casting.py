@@ -120,12 +120,13 @@ def to_times(texts: pa.Array, date_format: str) -> Cast:
 
 def _by_format(texts: pa.Array, whole: str | None) -> tuple[Array, Array]:
     """Microseconds, and which of them Arrow has read. It takes 31 April for 1 May, and 24 for the year 24."""
-    if not whole or not set(re.findall("%(.)", whole)) <= set("YymdHIMSp"):
+    if not whole or not set(re.findall("%(.)", whole)) <= set("YymbBdaHIMSpz"):
         return np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
     times = pc.strptime(texts, whole, "us", error_is_null=True)
     values, done = to_numpy(times, np.int64).copy(), has_value(times)
     days = np.where(done, values, 0).view("datetime64[us]").astype("datetime64[D]")
-    early = np.flatnonzero(days - days.astype("datetime64[M]") < np.timedelta64(3, "D"))
+    moved = days + int("%z" in whole)  # an offset can take the first of a month back a day
+    early = np.flatnonzero(moved - moved.astype("datetime64[M]") < np.timedelta64(5, "D"))
     done[early] &= ~to_flags(_matching(texts.take(to_arrow(early)), "29|30|31"))
     return values, done & (days >= np.datetime64("1000"))
 

@@ -21,7 +21,7 @@ from streamml.sources.decoding import Decoded, as_text, batch_of, count_lines, s
 from streamml.sources.dialect import Dialect
 from streamml.sources.kinds import Kinds
 from streamml.sources.protocol import ReadOptions, Reject
-from streamml.sources.records import group_records, leaves_quote_open
+from streamml.sources.records import MAX_OPEN_BYTES, group_records, leaves_quote_open, record_ends
 from streamml.sources.spellings import is_number
 
 Ragged = dict[int, int]  # a record's index -> its number of cells
@@ -61,6 +61,8 @@ class CsvDecoder:
                     n_lines,
                     0,
                 )
+        if decoded := self._decode_well_formed(text, file, first_line, final):
+            return decoded
         texts, unclosed, n_lines, rest = group_records(text, self.dialect, final)
         places = np.fromiter(texts, np.int64) + first_line
         rows = self._rows(
@@ -69,6 +71,27 @@ class CsvDecoder:
         reason = "a quote opens and is not closed"
         strays = [Reject(file, first_line + at, reason, as_text(line)) for at, line in unclosed.items()]
         return rows._replace(rejects=sorted(rows.rejects + strays)), n_lines, rest
+
+    def _decode_well_formed(
+        self, text: bytes, file: str, first_line: int, final: bool
+    ) -> tuple[Decoded, int, int] | None:
+        """Values over several lines, without a look at each line. None unless every record is sound."""
+        found = record_ends(text, self.dialect)
+        if found is None or not len(found[0]):
+            return None
+        bounds, lines = np.append(0, found[0]), np.append(0, found[1]) + first_line
+        rest = text[bounds[-1] :]
+        if rest and (final or len(rest) >= MAX_OPEN_BYTES or not rest.count(b'"') % 2):
+            return None
+        cells, ragged = self._split(text[: bounds[-1]])
+        if ragged or cells.num_rows != len(lines) - 1:
+            return None
+
+        def record(line: int) -> bytes:
+            at = np.searchsorted(lines, line)
+            return text[bounds[at] : bounds[at + 1]]
+
+        return self._rows(cells, {}, lines[:-1], file, record), int(lines[-1]) - first_line, len(rest)
 
     def totals_in(self, text: bytes) -> bytes:
         """The text from its last line on, if that is a row of totals and no other row is like it."""

@@ -5,10 +5,14 @@ import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.sources.dialect import Dialect
 from streamml.sources.limits import MAX_LINE_BYTES
 
+MAX_OPEN_BYTES = MAX_LINE_BYTES // 2  # of a record whose quote is still open
 _MAX_LINES_READ_AGAIN = 2_000_000
 
 
@@ -28,7 +32,7 @@ def group_records(text: bytes, dialect: Dialect, final: bool) -> Records:
         line, end = lines[at], at + 1
         if b'"' in line and leaves_quote_open(line, dialect):
             end, sound = _record_end(lines, at, dialect)
-            if end > len(lines) and not final and (rest := sum(map(len, lines[at:]))) < MAX_LINE_BYTES // 2:
+            if end > len(lines) and not final and (rest := sum(map(len, lines[at:]))) < MAX_OPEN_BYTES:
                 return Records(texts, unclosed, at, rest)
             if not sound:
                 read_again += end - at
@@ -41,6 +45,20 @@ def group_records(text: bytes, dialect: Dialect, final: bool) -> Records:
             texts[at] = _without_padding(line, dialect) if dialect.padded and b' "' in line else line
         at = end
     return Records(texts, unclosed, at, 0)
+
+
+def record_ends(text: bytes, dialect: Dialect) -> tuple[Array, Array] | None:
+    """If every quote is where RFC 4180 allows: where each whole record ends, in bytes and in lines."""
+    if dialect.padded or (b"\r" in text and text.count(b"\r") != text.count(b"\r\n")):
+        return None
+    content = np.frombuffer(b"\n" + text + b"\n", np.uint8)
+    quotes = np.flatnonzero(content == ord('"'))
+    neighbours = np.concatenate([content[quotes[::2] - 1], content[quotes[1::2] + 1]])
+    if not np.isin(neighbours, list(f'"\r\n{dialect.separator}'.encode())).all():
+        return None
+    ends = np.flatnonzero(content[1:-1] == ord("\n")) + 1
+    outside = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
+    return ends[outside], outside + 1
 
 
 def leaves_quote_open(line: bytes, dialect: Dialect) -> bool:

@@ -1,6 +1,9 @@
 """Log files that break other readers. "Late" is row 90,000, in a later block than any sample."""
 
+import csv
 import datetime as dt
+import io
+import random
 
 import pyarrow as pa
 import pytest
@@ -231,6 +234,12 @@ def test_days_that_do_not_exist_are_rejected_in_any_spelling(write):
     assert outcome.column("t") == days and outcome.rejected_lines == [402, 403, 404]
 
 
+def test_an_offset_does_not_hide_a_day_that_does_not_exist(write):
+    texts = [*(f"{day}/Apr/2024:00:30:00 +0100" for day in range(10, 32)), "30/Feb/2023:23:30:00 -0500"]
+    outcome = read_all(write("t,n\n" + "".join(f"{text},1\n" for text in texts)))
+    assert outcome.column("t") == [dt.datetime(2024, 4, day, 23, 30) for day in range(9, 30)]
+
+
 def test_offsets_become_utc_and_impossible_dates_are_rejected(write):
     times = ["2024-01-01T05:30+05:30", "2024-01-01 00:00", "2024-01-01T00:00:00.000000001Z", "2024-02-30"]
     outcome = read_all(write("t,n\n" + "".join(f"{time},1\n" for time in times)))
@@ -253,6 +262,20 @@ def test_a_stray_quote_costs_one_line(write, small_blocks):
     outcome = read_all(write("n,text,size\n" + "".join(lines)))
     assert outcome.rejected_lines == [52] and outcome.column("n") == [*range(50), *range(51, 200)]
     assert outcome.rows[119]["text"] == "two\nlines" and outcome.places[-1][1] == 202
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_values_over_several_lines_read_as_the_csv_module_wrote_them(write, small_blocks, seed):
+    rng, text, starts = random.Random(seed), io.StringIO(), []
+    writer = csv.writer(text, lineterminator=("\n", "\r\n")[seed % 2])
+    writer.writerow(["n", "text"])
+    notes = ["a" + "".join(rng.choices(["\n", "\r\n", '"', ",", "word "], k=6)) + "z" for _ in range(300)]
+    for n, note in enumerate(notes):
+        starts.append(text.getvalue().count("\n") + 1)
+        writer.writerow(["oops" if n == 200 else n, note])
+    outcome = read_all(write(text.getvalue().encode()))
+    assert outcome.rejected_lines == [starts.pop(200)] and notes.pop(200)[-1] in outcome.rejects[0].text
+    assert outcome.column("text") == notes and [line for _, line in outcome.places] == starts
 
 
 def test_roles_override_what_the_values_show(write):
