@@ -142,7 +142,9 @@ class _Run:
         self._events.position = chunk.position
         self._judge(chunk.progress and min(chunk.progress, 0.999))
         self._watcher.progress(self._rows, chunk.progress)
-        if self._checkpoints and self._checkpoints.due:
+        # A live source moves on, so a run that was killed could not find its beginning again.
+        unanchored = self._job.follow and self._saved_at is None
+        if self._checkpoints and (unanchored or self._checkpoints.due):
             self._checkpoint()
 
     def _judge(self, progress: float | None) -> None:

@@ -209,6 +209,30 @@ def test_a_checkpoint_written_aside_holds_the_state_of_its_moment(model, tmp_pat
     assert same_models(resumed.model, unbroken.model)
 
 
+def test_a_followed_log_that_rotates_after_an_early_crash_loses_no_row(tmp_path):
+    log, path = clicks(300), tmp_path / "log.csv"
+    job = Job(write(log[:100], path), follow=True, checkpoint=tmp_path / "state", bits=8, **ROLES)
+
+    class Crashing(Watcher):
+        calls = 0
+
+        def progress(self, rows, share):
+            self.calls += 1
+            if self.calls == 2:
+                raise MemoryError
+
+    class Stopping(Watcher):
+        def progress(self, rows, share):
+            if rows >= 200:
+                self.stop()
+
+    with pytest.raises(MemoryError):
+        run(job, Crashing())
+    path.rename(tmp_path / "log.csv.1")
+    write(log[100:], path)
+    assert run(job, Stopping()).rows == 300
+
+
 def test_a_followed_join_learns_late_labels_and_keeps_the_rest_waiting(tmp_path):
     log = clicks(3000)
     labels = late_labels(log, 50)
