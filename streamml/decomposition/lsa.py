@@ -117,6 +117,5 @@ class LSA(DocumentModel):
 
 
 def _orthonormal(columns: Array) -> Array:
-    from scipy.linalg import qr
-
-    return qr(columns, mode="economic", check_finite=False)[0]  # type: ignore[no-any-return]
+    # Not SciPy's, whose BLAS has threads of its own that would contend with NumPy's between products.
+    return np.linalg.qr(columns)[0]

@@ -68,10 +68,10 @@ class NMF(DocumentModel):
                 _descend(weights, table.T @ table, batch @ table[counts.words], 5)
                 products[counts.words] = batch.T @ weights
                 _descend(table, weights.T @ weights, products, 3)
-        kept = (self._n_learned / (self._n_learned + counts.num_rows)) ** MEMORY
+        energies = counts._replace(values=counts.values**2).sparse().sum(axis=1)
+        kept = self._kept(counts.num_rows, float(energies.sum()))
         self._squares *= kept
         products *= kept
-        energies = counts._replace(values=counts.values**2).sparse().sum(axis=1)
         for turn in range(MAX_RESTARTS + 1):
             gram, targets = table.T @ table, batch @ table[counts.words]
             _descend(weights, gram, targets, MAX_SWEEPS)
@@ -90,6 +90,13 @@ class NMF(DocumentModel):
             self._squares, products[counts.words] = squares + weights.T @ weights, earlier + batch.T @ weights
             _descend(table, self._squares, products, 3)
         self._gram = None
+
+    def _kept(self, n_rows: int, energy: float) -> float:
+        """The share of the sums to keep. A few huge documents must not fade before a run of small ones."""
+        by_rows = self._n_learned / (self._n_learned + n_rows)
+        self._gram = None  # the table has lost the rows that changed hands
+        explained = float((self._squares * self._gram_and_lengths()[0]).sum())
+        return float(max(by_rows, explained / (explained + energy or 1.0)) ** MEMORY)
 
     def _restart(self, component: int, counts: Counts, document: int) -> None:
         """A component that explains less than one document leaves unexplained becomes that document."""

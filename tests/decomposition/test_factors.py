@@ -61,3 +61,11 @@ def test_nmf_weights_are_non_negative_least_squares():
 def test_nmf_gives_an_idle_component_to_words_that_come_later():
     model = fitted(NMF(2, batch_size=64, max_words=9), [{"tea": 1}] * 200 + [{"gin": 1}] * 200)
     assert sorted(model.top_words(1).values()) == [["gin"], ["tea"]]
+
+
+def test_nmf_does_not_forget_a_huge_document_for_many_small_ones():
+    X = np.array([[1000.0, 0.0]] + [[2.0, 10.0]] * 3000)
+    model = NMF(1, batch_size=32)
+    model.learn_many(X)
+    best = np.abs(np.linalg.svd(X, full_matrices=False)[2][0])
+    assert model.components[0] @ best > 0.99
