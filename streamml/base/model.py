@@ -8,9 +8,9 @@ import numpy as np
 
 from streamml.base.labels import read_weights
 from streamml.base.protocol import LEARN, PREDICT, Data, Encoded, Events, Target
-from streamml.base.single import only_row
+from streamml.base.single import answer_singly
 from streamml.core.arrays import Array
-from streamml.core.errors import BadRowsError, InputError, require
+from streamml.core.errors import BadRowsError, require
 from streamml.core.state import Part, Stateful
 from streamml.features.batches import Batch, blocks, count_rows
 from streamml.features.encoder import Encoder
@@ -91,11 +91,12 @@ class Model(Stateful, abc.ABC):
 
     def _predict_many(self, X: Any) -> Array:
         with self._lock:
-            if (x := only_row(X)) is not None:
-                try:
-                    return np.array(self._predict_one(x), np.float64, ndmin=2)
-                except InputError:  # to be worded as for any batch
-                    pass
+            if (answer := answer_singly(self._predict_one, X)) is not None:
+                return np.array(answer, np.float64, ndmin=2)
+            return self._predict_blocks(X)
+
+    def _predict_blocks(self, X: Any) -> Array:
+        with self._lock:
             answers = [
                 self.run(encoded.data, Events.each_row(PREDICT, np.zeros(rows.stop - rows.start)))
                 for rows, encoded in self._encode_blocks(blocks(X))

@@ -1,7 +1,7 @@
 """A batch of one row goes the way of a dict, which has none of a batch's fixed costs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamml.core.errors import InputError
 from streamml.features.batches import frame_library
 
+T = TypeVar("T")
 _MOST_COLUMNS = 256  # a wider row is read sooner as a matrix
 _PLAIN = {bool, int, float, str, type(None)}
 _ARROW_TYPES = {
@@ -22,7 +23,7 @@ def only_row(X: Any) -> dict[Any, Any] | None:
     """The row, if the frame has just one, with plain values and distinct names."""
     if X.__class__ is list:
         return X[0] if len(X) == 1 and X[0].__class__ is dict else None
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2 or shape[0] != 1 or not 0 < shape[1] <= _MOST_COLUMNS:
         return None
     library, row = frame_library(X), {}
@@ -51,6 +52,14 @@ def short_list(column: Any, most: int) -> list[Any]:
     elif frame_library(column) in ("pandas", "polars") and hasattr(column, "to_list"):
         listed = column.to_list() if len(column) <= most else []
     return listed if _PLAIN.issuperset(map(type, listed)) else []
+
+
+def answer_singly(ask: Callable[[dict[Any, Any]], T], X: Any) -> T | None:
+    """The answer if the frame holds one sound row. A bad one is left for the way of batches to word."""
+    try:
+        return None if (x := only_row(X)) is None else ask(x)
+    except InputError:
+        return None
 
 
 def learn_singly(learn_one: Callable[..., object], X: Any, *columns: Any) -> bool:

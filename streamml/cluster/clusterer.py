@@ -9,6 +9,7 @@ from river import base as river_base
 
 from streamml.base.frames import series_like
 from streamml.base.protocol import LEARN, PREDICT, Data, Events
+from streamml.base.single import answer_singly
 from streamml.cluster.core import C, Learning
 from streamml.cluster.points import Points
 from streamml.core.arrays import Array
@@ -73,6 +74,8 @@ class Clusterer(Learning[C], river_base.Clusterer):
             return int(self._assign(self._point(x))[0])
 
     def predict_many(self, X: Any) -> Any:
+        if (cluster := answer_singly(self.predict_one, X)) is not None:
+            return series_like(X, np.array([cluster]))
         return series_like(X, self._for_each_block(X, self._assign).astype(np.int64))
 
     def flush(self) -> None:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from streamml.base.labels import read_weight
 from streamml.base.model import Model
 from streamml.base.protocol import LEARN, Data, Encoded, Events
+from streamml.base.single import learn_singly
 from streamml.cluster.buffers import Waiting
 from streamml.cluster.points import NO_TOKENS, Points, concat_points
 from streamml.core.arrays import Array
@@ -72,6 +73,8 @@ class Intake(Model):
 
     def learn_many(self, X: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn, except that one bad row stops them all."""
+        if w is None and learn_singly(self.learn_one, X):
+            return
         batches = blocks(X)
         if w is not None or not all(map(_is_ordinary, batches)):
             self._learn_many(X, None, w)

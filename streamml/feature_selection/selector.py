@@ -1,6 +1,5 @@
 """What the selectors share: counting features, and passing on those that are kept."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
@@ -13,10 +12,10 @@ from river import base as river_base
 from streamml.base.frames import frame_like
 from streamml.base.model import Model
 from streamml.base.protocol import Data, Events
-from streamml.base.single import only_row
+from streamml.base.single import answer_singly
 from streamml.base.vocabulary import Vocabulary, widened
 from streamml.core.arrays import Array, read_only
-from streamml.core.errors import InputError, require
+from streamml.core.errors import require
 from streamml.core.state import Part
 from streamml.feature_selection import kernel
 from streamml.feature_selection.bound import Bound
@@ -82,9 +81,8 @@ class Selector(TakesDense, river_base.Transformer):
 
     def transform_many(self, X: Any) -> Any:
         """A column for each kept feature, in X's type of frame. Absent is 0, or NaN for a dense number."""
-        if (x := only_row(X)) is not None:
-            with contextlib.suppress(InputError):  # to be worded as for any batch
-                return frame_like(X, *self._spread_one(x))
+        if spread := answer_singly(self._spread_one, X):
+            return frame_like(X, *spread)
         batches = blocks(X)
         with self._lock:
             kept = self._choice().kept

@@ -66,7 +66,7 @@ class VariedRows(dict[Any, bytes]):
         records = self._records(x)
         if size > self._capacity or not self._capacity:
             self._grow(2 * size + 1, records)
-        struct.pack_into(f"{size}d", self._numbers, 0, *values)
+        struct.pack_into(f"{size}d", self._buffer, 0, *values)
         self._rows.starts[1] = size
         return (self._rows, dict.fromkeys(self._new, "number")) if self._arrange(records) else None
 
@@ -129,8 +129,9 @@ class VariedRows(dict[Any, bytes]):
         }
 
     def _grow(self, capacity: int, records: Array) -> None:
-        self._capacity, self._rows, self._numbers = capacity, empty_rows(1, capacity), np.empty(capacity)
-        fixed = self._numbers, np.zeros(capacity, bool), np.empty((capacity, 5), np.int64), *self._rows
+        self._capacity, self._rows, numbers = capacity, empty_rows(1, capacity), np.empty(capacity)
+        self._buffer = numbers.data
+        fixed = numbers, np.zeros(capacity, bool), np.empty((capacity, 5), np.int64), *self._rows
         self._arrange = functools.partial(bind(_arrange, *fixed, records), *fixed)
 
 

@@ -11,7 +11,7 @@ from streamml.base.labels import MAX_MAGNITUDE
 from streamml.core.arrays import Array
 from streamml.metrics.base import MeanMetric, read_prediction, read_predictions
 
-_SAFE_SQUARE, _pack = MAX_MAGNITUDE**2 / 2, PACK[2]
+_SAFE, _pack = MAX_MAGNITUDE**2 / 2, PACK[2]
 
 
 class ErrorMetric(MeanMetric, river_metrics.base.RegressionMetric):
@@ -19,8 +19,7 @@ class ErrorMetric(MeanMetric, river_metrics.base.RegressionMetric):
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         # No `abs` and no `super()`: each costs a tenth of the whole.
-        plain = type(y_true) is float and type(y_pred) is float and w == 1.0
-        if plain and y_true * y_true + y_pred * y_pred < _SAFE_SQUARE:
+        if type(y_true) is float is type(y_pred) and w == 1.0 and y_true * y_true + y_pred * y_pred < _SAFE:
             queue = self._queue
             queue += _pack(y_true - y_pred if y_true > y_pred else y_pred - y_true, 1.0)
             if len(queue) >= QUEUE_BYTES:

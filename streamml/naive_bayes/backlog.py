@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ _CELLS = 1 << 14
 
 
 class Backlog:
-    """Takes only what cannot be refused later: dicts with these keys, and an ordinary number for each."""
+    """Takes only what cannot be refused later: an ordinary number for each of two or more keys."""
 
     def __init__(self, keys: tuple[Any, ...], signed: bool) -> None:
         self._keys, self._signed = keys, signed
+        self._width, self._pick = len(keys), itemgetter(*keys)
         self._table = np.empty((max(_CELLS // len(keys), 64), 2 + len(keys)))
         self._buffer, self._row_bytes = self._table.reshape(-1).data, self._table.strides[0]
         self._pack, self._end = struct.Struct(f"{2 + len(keys)}d").pack_into, self._table.nbytes
@@ -26,14 +28,14 @@ class Backlog:
 
     def add(self, x: Mapping[Any, Any], y: float, w: float) -> bool:
         """Say whether the row was taken."""
-        if x.__class__ is dict and self._used < self._end and tuple(x) == self._keys:
-            values = (*x.values(),)
+        if x.__class__ is dict and self._used < self._end and len(x) == self._width:
             try:
+                values = self._pick(x)
                 if math.hypot(*values) < MAX_UNSCALED and (self._signed or min(values) >= 0):
                     self._pack(self._buffer, self._used, y, w, *values)
                     self._used += self._row_bytes
                     return True
-            except (TypeError, ValueError, OverflowError):
+            except (KeyError, TypeError, ValueError, OverflowError):
                 pass
         return False
 

@@ -166,7 +166,7 @@ class NaiveBayes(TakesDense):
 
     def _learn_one(self, x: Mapping[Any, Any], y: float, w: float, classes: Sequence[Hashable] = ()) -> None:
         if backlog := self._backlog:
-            if classes is self._classes and backlog.add(x, y, w):  # type: ignore[attr-defined]
+            if classes is self._classes and backlog.add(x, y, w):
                 return
             self._catch_up()
             self._streak = _STREAK - 1 if backlog.is_full else 0
@@ -174,7 +174,7 @@ class NaiveBayes(TakesDense):
         self._streak += 1
         if self._streak == _STREAK:
             self._streak = 0
-            if classes and x and self._encoder.holds_numbers(keys := tuple(x)):
+            if classes and len(x) > 1 and self._encoder.holds_numbers(keys := tuple(x)):
                 self._backlog = Backlog(keys, self._smallest_number < 0)
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Sequence[float]:
@@ -187,7 +187,7 @@ class NaiveBayes(TakesDense):
         """Learn the rows that wait. Whatever reads the counts calls this first."""
         if backlog := self._backlog:
             self._backlog = None
-            self._learn_many(*backlog.rows(), self._classes)  # type: ignore[attr-defined]
+            self._learn_many(*backlog.rows(), self._classes)
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:  # type: ignore[override]

@@ -139,7 +139,7 @@ def _tamed(scales: Array, at: int, x: float) -> float:
     if abs(x - centre) > _WILD * spread:
         return np.nan
     reach = _REACH * spread if scales[at, scaling.CHANGES] >= _SETTLED else np.inf
-    return min(max(x, centre - reach), centre + reach)  # type: ignore[no-any-return]
+    return min(max(x, centre - reach), centre + reach)
 
 
 @helper

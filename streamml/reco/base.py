@@ -11,6 +11,7 @@ from streamml.base import labels
 from streamml.base.frames import series_like
 from streamml.base.model import Model
 from streamml.base.protocol import LEARN, PREDICT, Data, Encoded, Events
+from streamml.base.single import answer_singly, learn_singly
 from streamml.core.arrays import Array
 from streamml.core.errors import require
 from streamml.core.forms import COUNT, lies_within
@@ -102,13 +103,16 @@ class Recommender(Model, Ranker):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` on each row of a frame with the user and item columns. One bad row stops them all."""
+        if w is None and learn_singly(lambda x, label: self.learn_one(*self._ids_in(x), label), X, y):
+            return
         with self._lock:
             codes, note = self._labels.read(y) if self._plan.binary else (labels.read_numbers(y), None)
             if (self._learn_many(X, codes, w) & (codes == 0)).any() and note is not None:
                 self._labels.remember(note)
 
     def predict_many(self, X: Any) -> Any:
-        return series_like(X, self._predict_many(X)[:, 0])
+        answer = answer_singly(lambda x: self.predict_one(*self._ids_in(x)), X)
+        return series_like(X, self._predict_blocks(X)[:, 0] if answer is None else np.array([answer]))
 
     @property
     def columns(self) -> dict[str, str]:
@@ -137,6 +141,11 @@ class Recommender(Model, Ranker):
 
     def _encode_one(self, x: Mapping[Any, Any]) -> tuple[Data, None]:
         return self._encode([x]).data, None
+
+    def _ids_in(self, x: Mapping[Any, Any]) -> tuple[Any, Any]:
+        """Any other spelling, or a missing column, is left to the way of batches."""
+        require(self.user in x and self.item in x, "the user or the item is missing")
+        return x[self.user], x[self.item]
 
     def _keys(self, user: Any, item: Any) -> tuple[int, int]:
         user_seed, item_seed = self._column_keys

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamml import Features, InputError, metrics, stats
+from streamml import Features, InputError, metrics, reco, stats
 from streamml.base.single import only_row
 from streamml.core.model_file import dumps
 from streamml.linear_model import LogisticRegression
@@ -58,3 +58,10 @@ def test_columns_of_one_row_equal_the_whole(make, column):
     for pair in zip(first, second, strict=True):
         singly.update_many(*(column([value]) for value in pair))
     assert dumps(singly) == dumps(whole)
+
+
+def test_a_recommender_refuses_one_row_without_its_columns():
+    model, X = reco.FunkMF(max_ids=8), pa.table({"user": [1], "film": [2]})
+    for call in (lambda: model.predict_many(X), lambda: model.learn_many(X, [1.0])):
+        with pytest.raises(InputError, match="there is no column 'item'"):
+            call()

@@ -30,7 +30,6 @@ def jobs() -> Iterator[tuple[str, Callable[[], None]]]:
         (metrics.ConfusionMatrix, (classes, guesses), r_metrics.ConfusionMatrix, s_metrics.confusion_matrix),
         (metrics.RMSE, (x, y), r_metrics.RMSE, s_metrics.root_mean_squared_error),
         (metrics.MAE, (x, y), r_metrics.MAE, s_metrics.mean_absolute_error),
-        (cluster.AdjustedRand, (classes, guesses), r_metrics.AdjustedRand, s_metrics.adjusted_rand_score),
         (stats.Var, (x,), r_stats.Var, s_stats.tvar),
         (stats.ChiSquared, (classes, guesses), r_stats.ChiSquared, s_metrics.cluster.contingency_matrix),
         (stats.ANOVA, (x, classes), None, lambda x, y: s_selection.f_classif(x[:, None], y)),
@@ -43,6 +42,16 @@ def jobs() -> Iterator[tuple[str, Callable[[], None]]]:
     ):
         name = f"{make.__module__.split('.')[1]}.{make.__name__}"
         yield name, partial(time_accumulator, name, make, columns, by_row, batched)
+    yield "cluster.AdjustedRand", partial(time_adjusted_rand, classes, guesses)
+
+
+def time_adjusted_rand(classes: np.ndarray, clusters: np.ndarray) -> None:
+    """It takes only the engine's arrays."""
+    for n_rows in BATCH_SIZES[1:]:
+        y, found, ours = classes[:n_rows], clusters[:n_rows], cluster.AdjustedRand()
+        seconds = seconds_a_call(ours.update_many, [(y * 1.0, found[:, None], np.ones(n_rows))])
+        theirs = seconds_a_call(s_metrics.cluster.contingency_matrix, [(y, found)])
+        compare("cluster.AdjustedRand", f"NumPy {n_rows:,}", seconds, {"scikit-learn": theirs})
 
 
 def time_accumulator(

@@ -93,7 +93,9 @@ def batch_step(subject: Subject, interface: str, shrink: int = 1) -> tuple[Any, 
     def learn(X: Any, y: Any) -> None:
         model.learn_many(X, y) if subject.target else model.learn_many(X)
 
-    for X, y in calls(subject, interface, min(FIRST_ROWS, subject.most_rows), shrink)[:1]:
+    for X, y in (
+        calls(subject, interface, min(FIRST_ROWS, subject.most_rows), shrink)[:1] * subject.first_passes
+    ):
         learn(X, y)
     ask = getattr(model, f"{subject.answer}_many", id)
     step = (lambda X, y: (ask(X), learn(X, y))) if subject.learns else lambda X, y: ask(X)

@@ -16,10 +16,11 @@ from river import reco as r_reco
 from river import stats as r_stats
 from sklearn import cluster as s_cluster
 from sklearn import decomposition as s_decomposition
-from sklearn import ensemble, mixture, neighbors, svm, tree
+from sklearn import ensemble, mixture, neighbors, pipeline, svm, tree
 from sklearn import feature_selection as s_selection
 from sklearn import linear_model as s_linear
 from sklearn import naive_bayes as s_bayes
+from sklearn.preprocessing import StandardScaler
 
 from replay.benchmarks.paths.peers import Peer, river, scikit, word2vec
 from replay.benchmarks.paths.shapes import BATCH_SIZES
@@ -54,6 +55,7 @@ class Subject(NamedTuple):
     note: str = ""
     learns: bool = True
     period: int = 1  # rows between the model's own mini-batches, which a cell has to span
+    first_passes: int = 1  # over the first rows. Clusterers and PCA refit often while a stream is young
     most_rows: int = BATCH_SIZES[-1]
 
     @property
@@ -164,7 +166,7 @@ def unsupervised() -> Iterator[Subject]:
         (decomposition.PCA, NARROW, "transform", pca),
         (decomposition.PCA, WIDE, "transform", pca),
     ):
-        yield Subject(make, shape, "", answer, peers, period=1024)
+        yield Subject(make, shape, "", answer, peers, period=1024, first_passes=33)
     lda = partial(s_decomposition.LatentDirichletAllocation, learning_method="online", batch_size=256)
     for make, theirs, period in (
         (decomposition.LSA, partial(s_decomposition.TruncatedSVD, 10), 1024),
@@ -192,13 +194,17 @@ def retrained() -> Iterator[Subject]:
         (snapshot.GradientBoostingClassifier, "binary", partial(lightgbm.LGBMClassifier, **boosted)),
         (snapshot.GradientBoostingRegressor, "number", partial(lightgbm.LGBMRegressor, **boosted)),
         (snapshot.LeafLogisticRegression, "binary", partial(lightgbm.LGBMClassifier, **boosted)),
-        (partial(snapshot.Retrained, s_linear.Ridge()), "number", s_linear.Ridge),
+        (partial(snapshot.Retrained, s_linear.Ridge()), "number", scaled_ridge),
         (snapshot.KernelSVM, "binary", svm.SVC),
         (snapshot.KNNClassifier, "binary", neighbors.KNeighborsClassifier),
         (snapshot.DBSCAN, "", partial(neighbors.NearestNeighbors, n_neighbors=1)),
     ):
         peer = scikit(theirs, "predict" if target else "kneighbors", learns=False)
         yield Subject(make, NARROW, target, "predict", [peer], learns=False)
+
+
+def scaled_ridge() -> Any:
+    return pipeline.make_pipeline(StandardScaler(), s_linear.Ridge())
 
 
 def _bag_of_words() -> Any:
