@@ -92,7 +92,7 @@ class Model(Stateful, abc.ABC):
     def _predict_many(self, X: Any) -> Array:
         with self._lock:
             if (answer := answer_singly(self._predict_one, X)) is not None:
-                return np.array(answer, np.float64, ndmin=2)
+                return np.array(answer[: self._n_answers()], np.float64, ndmin=2)
             return self._predict_blocks(X)
 
     def _predict_blocks(self, X: Any) -> Array:
@@ -101,8 +101,10 @@ class Model(Stateful, abc.ABC):
                 self.run(encoded.data, Events.each_row(PREDICT, np.zeros(rows.stop - rows.start)))
                 for rows, encoded in self._encode_blocks(blocks(X))
             ]
-            width = len(self.classes) if self.target == "multiclass" else 1
-            return np.concatenate(answers) if answers else np.empty((0, width))
+            return np.concatenate(answers) if answers else np.empty((0, self._n_answers()))
+
+    def _n_answers(self) -> int:
+        return len(self.classes) if self.target == "multiclass" else 1
 
     def _learn_many(self, X: Any, y: Array | None, w: Any = None, classes: Sequence[Hashable] = ()) -> Array:
         """Learn each row in turn, or raise having learned none. Returns which rows were learned."""

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -86,6 +87,19 @@ def test_asking_changes_nothing(case):
     for x in unseen:
         case.ask_one(model, x | {"never seen": 1.5})
     assert state(model) == state(case.trained(rows, labels))
+
+
+@every_case
+def test_a_frame_of_one_row_is_no_special_case(case):
+    rows, labels = (part[:90] for part in case.stream())
+    table, singly = as_table(rows), case.make()
+    for row in range(len(rows)):
+        if row in (0, 1, 30, len(rows) - 1):
+            one, two = (case.ask_many(singly, table.take([row] * n).to_pandas()) for n in (1, 2))
+            assert_same = pd.testing.assert_frame_equal if one.ndim == 2 else pd.testing.assert_series_equal
+            assert_same(one, two[:1], rtol=0, atol=case.tolerance)
+        case.learn_many(singly, FRAMES[row % len(FRAMES)](table[row : row + 1]), labels[row : row + 1])
+    assert state(singly) == state(case.trained(rows, labels))
 
 
 @every_case
