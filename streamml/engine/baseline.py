@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamml.base.protocol import Target
+from streamml.core import merging
 from streamml.core.arrays import Array
 from streamml.core.state import Part, Stateful
 from streamml.metrics.scoreboard import Scoreboard
@@ -13,7 +14,7 @@ from streamml.metrics.scoreboard import Scoreboard
 class Baseline(Stateful):
     """Ignores the features. It predicts each class's share of the whole stream, or the mean so far."""
 
-    _parts = {"_sums": Part(grows=True), "_errors": Part()}
+    _parts = {"_sums": Part(merging.add, grows=True), "_errors": Part()}
 
     def __init__(self, target: Target) -> None:
         self.target = target

@@ -51,6 +51,11 @@ class Sample(Stateful):
             kept = np.flatnonzero(places < _RUN)
             self.y[runs[kept] * _RUN + places[kept]] = y[kept]
 
+    def is_of(self, n_rows: int) -> bool:
+        """Whether it is what a stream of this length leaves."""
+        sized = self._stride < 1 << 40 and n_rows <= MAX_ROWS * self._stride
+        return sized and len(self.y) == len(_kept(0, n_rows, self._stride))
+
     def _append(self, piece: pa.RecordBatch) -> None:
         if self.pieces and self.pieces[-1].num_rows < _RUN and self.pieces[-1].schema == piece.schema:
             piece = pa.concat_batches([self.pieces.pop(), piece])

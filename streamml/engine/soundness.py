@@ -14,7 +14,6 @@ from streamml.engine.intake import Roles
 from streamml.engine.join import Join
 from streamml.engine.loop import Loop
 from streamml.engine.ranking import RankingTrend
-from streamml.engine.sample import MAX_ROWS, _kept
 from streamml.engine.trend import Trend
 from streamml.metrics.scoreboard import Scoreboard
 
@@ -31,9 +30,7 @@ def _check_parts(loop: Loop) -> None:
     encoders = loop._encoders
     shared = len(encoders) == len(loop.models) and conforms(encoders, list[int])
     _check(shared and all(0 <= to <= at and encoders[to] == to for at, to in enumerate(encoders)), "encoders")
-    sample = loop.sample
-    sized = sample._stride < 1 << 40 and loop.rows <= MAX_ROWS * sample._stride
-    _check(sized and len(sample.y) == len(_kept(0, loop.rows, sample._stride)), "sample and count of rows")
+    _check(loop.sample.is_of(loop.rows), "sample and count of rows")
     if loop.join is not None:
         _check_waiting(loop, loop.join)
 

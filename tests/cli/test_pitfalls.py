@@ -209,3 +209,9 @@ def test_times_in_a_table_are_read_as_those_in_a_file_are():
         assert streamml.replay(log, label="y", time="at", date_format="%d/%m/%Y", max_rejects=0.5).rows == 2
     with pytest.raises(streamml.InputError, match="strptime's codes"):
         streamml.replay(log, label="y", time="at", date_format="dd/mm/yyyy")
+
+
+def test_numbers_that_follow_a_placeholder_do_not_become_categories_in_silence():
+    log = pa.table({"a": ["unknown"] * 2000 + [str(n / 8) for n in range(200)], "y": [0, 1] * 1100})
+    with pytest.warns(UserWarning, match="'a' looks like numbers"):
+        streamml.replay(log, label="y", bits=8)

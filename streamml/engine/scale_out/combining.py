@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamml.base.labels import extend_classes
-from streamml.core import merging, patches
+from streamml.core import patches
 from streamml.core.patches import Patch
 from streamml.core.state import merge
 from streamml.engine.baseline import Baseline
@@ -36,10 +36,7 @@ def add_scores(loop: Loop, reports: Sequence[Report]) -> None:
     loop.scorers[name] = merge(scorers)
     loop.reader._binary = merge([report.reader._binary for report in reports], loop.reader._binary)
     if loop.target == "regression":
-        start, ends = loop.baseline, [report.baseline for report in reports]
-        errors: list[Any] = [end._errors for end in ends]
-        start._errors = merge(errors, start._errors)
-        start._sums = merging.add([end._sums for end in ends], start._sums)
+        loop.baseline = merge([report.baseline for report in reports], loop.baseline)
     for report in reports:
         places, loop.reader.classes = extend_classes(report.reader.classes, loop.reader.classes)
         if loop.target in ("binary", "multiclass") and report.scored:
