@@ -146,7 +146,7 @@ class Job:
             require(value is None or (isinstance(value, str) and value), f"{flag(name)} takes a name")
         for name in ("bits", "max_pending", "batch_size", "workers"):
             value = getattr(self, name)
-            whole = value is None or (isinstance(value, Integral) and value is not True and int(value) >= 1)
+            whole = value is None or (value is not True and isinstance(value, Integral) and int(value) >= 1)
             require(whole, f"{flag(name)} takes a whole number from 1, not {value!r:.60}")
         for name, choices in _CHOICES.items():
             require(getattr(self, name) in (None, *choices), f"{flag(name)} takes {' or '.join(choices)}")
