@@ -37,7 +37,7 @@ def frame_like(X: Any, names: Sequence[Hashable], values: Array) -> Any:
 
         return pandas.DataFrame(values, index=X.index, columns=_index(*names).view(), copy=False)
     if library in ("polars", "pyarrow"):
-        columns, texts = np.ascontiguousarray(values.T), list(map(str, names))
+        columns, texts = np.ascontiguousarray(values.T), [_storable(str(name)) for name in names]
         if library == "pyarrow":
             return type(X).from_arrays(list(map(to_arrow, columns)), texts)
         import polars
@@ -51,4 +51,11 @@ def _index(*names: Hashable) -> Any:
     """Making it takes pandas longer than making the frame."""
     import pandas
 
-    return pandas.Index(list(names))
+    return pandas.Index(list(map(_storable, names)))
+
+
+def _storable(name: Any) -> Any:
+    """A name that came from a dict row may hold a lone surrogate, which no frame can."""
+    if isinstance(name, str) and not name.isascii():
+        return name.encode(errors="backslashreplace").decode()
+    return name

@@ -131,7 +131,7 @@ def _tally(
 
 def weigh_texts(counts: Counts, is_text: Array, lexicon: Lexicon, n_documents: float) -> None:
     """Replace the counts of texts by `(1 + log count) * idf`, at unit length."""
-    idf = 1.0 + np.log((1.0 + n_documents) / (1.0 + lexicon.counts[counts.words, COUNT]))
+    idf = 1.0 + np.log((1.0 + n_documents) / (1.0 + np.maximum(lexicon.counts[counts.words, COUNT], 0.0)))
     _weigh(counts, is_text, idf)
 
 

@@ -207,3 +207,12 @@ def test_a_frame_of_one_row_gets_the_columns_of_a_longer_one(sparse):
     x = {"A": 2.5, "flat": 1, "site": "s1", "z": 4.0, "new": 3.0}
     one, two = (selector.transform_many(pa.Table.from_pylist([x] * n)).to_pylist()[0] for n in (1, 2))
     assert repr(one) == repr(two) and one["A"] == 2.5
+
+
+def test_one_value_that_is_not_unicode_does_not_break_later_frames():
+    model = VarianceThreshold(sparse=True)
+    for site in ("a\ud800", "é") * 2:
+        model.learn_one({"site": site})
+    rows = {"site": ["é"]}
+    assert list(model.transform_many(pd.DataFrame(rows))) == ["site=a\\ud800", "site=é"]
+    assert model.transform_many(pa.table(rows)).column_names == ["site=a\\ud800", "site=é"]
