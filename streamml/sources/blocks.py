@@ -4,6 +4,8 @@ import codecs
 import zlib
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from streamml.core.errors import InputError, require
 from streamml.sources.limits import MAX_LINE_BYTES
 from streamml.sources.protocol import CHANGED, Position
@@ -11,6 +13,7 @@ from streamml.sources.streams import Stream
 
 BLOCK_BYTES = 4 << 20
 TAIL_BYTES = 4096
+_LOOK_BYTES = 1 << 15
 _MARKS = {
     "utf-32": {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"},
     "utf-16": {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"},
@@ -59,7 +62,7 @@ class Blocks:
             self._again, self._ended = None, bool(final)
             self._block = self._stream.read(size)
             require(zlib.crc32(self._block) == checksum, CHANGED)
-        elif not self._fill():
+        elif not (self._read_exactly() or self._fill()):
             return None
         return self._decoded(lenient)
 
@@ -90,6 +93,23 @@ class Blocks:
         return next(
             (name for mark, name in _MARKS[encoding].items() if head.startswith(mark)), f"{encoding}-le"
         )
+
+    def _read_exactly(self) -> bool:
+        """In a local file, look first where the block will end. That saves `_fill`'s two copies of it."""
+        stream, start = self._stream, self._cursor["offset"]
+        if (
+            self._held
+            or self._growing
+            or not isinstance(stream.file, pa.OSFile)
+            or stream.file.size() <= start + BLOCK_BYTES
+        ):
+            return False
+        before = max(BLOCK_BYTES - _LOOK_BYTES, 0)
+        stream.seek(start + before)
+        end = self._last_line_end(stream.read(BLOCK_BYTES - before))
+        stream.seek(start)
+        self._block = stream.read(before + end) if end else b""
+        return bool(self._block)
 
     def _fill(self) -> bool:
         data, end = self._held, 0
