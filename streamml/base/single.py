@@ -1,5 +1,6 @@
 """A batch of one row goes the way of a dict, which has none of a batch's fixed costs."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -33,7 +34,7 @@ def only_row(X: Any) -> dict[Any, Any] | None:
         row = dict(zip(X.columns.tolist(), X.to_numpy(object)[0].tolist(), strict=True))
     elif library == "polars" and all(type(dtype).__name__ in _POLARS_TYPES for dtype in X.dtypes):
         row = X.row(0, named=True)
-    elif isinstance(X, pa.RecordBatch | pa.Table):
+    elif library == "pyarrow" and hasattr(X, "schema"):
         columns = [_arrow_list(column) for column in X.columns]
         row = {name: listed[0] for name, listed in zip(X.schema.names, columns, strict=True) if listed}
     return row if len(row) == shape[1] and _PLAIN.issuperset(map(type, row.values())) else None
@@ -41,16 +42,8 @@ def only_row(X: Any) -> dict[Any, Any] | None:
 
 def short_list(column: Any, most: int) -> list[Any]:
     """The values of a column of up to so many rows, if they are plain; otherwise none."""
-    listed = []
-    if column.__class__ is list:
-        listed = column if len(column) <= most else []
-    elif column.__class__ is np.ndarray:
-        if column.size <= most and column.ndim == 1 and column.dtype.kind in "biufU":
-            listed = column.tolist()
-    elif isinstance(column, pa.Array | pa.ChunkedArray):
-        listed = _arrow_list(column) if len(column) <= most else []
-    elif frame_library(column) in ("pandas", "polars") and hasattr(column, "to_list"):
-        listed = column.to_list() if len(column) <= most else []
+    to_list = _way_to_list(column.__class__)
+    listed = to_list(column) if to_list and getattr(column, "ndim", 1) == 1 and len(column) <= most else []
     return listed if _PLAIN.issuperset(map(type, listed)) else []
 
 
@@ -82,6 +75,17 @@ def _called(step: Callable[..., object], arguments: list[Any], columns: tuple[An
     except InputError:  # nothing has changed, and the way of batches words the error as it always does
         return False
     return True
+
+
+@functools.lru_cache(64)
+def _way_to_list(kind: Any) -> Callable[[Any], list[Any]] | None:
+    if kind is list:
+        return list
+    if kind is np.ndarray:
+        return lambda array: array.tolist() if array.dtype.kind in "biufU" else []
+    if issubclass(kind, pa.Array | pa.ChunkedArray):
+        return _arrow_list
+    return getattr(kind, "to_list", None)  # pandas and polars
 
 
 def _arrow_list(column: Any) -> list[Any]:

@@ -203,5 +203,7 @@ def _is_ordinary(batch: Batch) -> bool:
     """Whether it is a matrix of floats without an absent or a huge value."""
     if not isinstance(batch, Matrix) or batch.values.dtype.kind != "f":
         return False
-    flat = batch.values.ravel("K")
-    return len(flat) > 0 and float(np.vdot(flat, flat)) < MAX_UNSCALED
+    values = batch.values
+    flat = values.ravel("K") if values.flags.forc else None
+    squares = np.einsum("ij,ij", values, values) if flat is None else np.vdot(flat, flat)
+    return values.size > 0 and float(squares) < MAX_UNSCALED

@@ -92,7 +92,10 @@ class Selector(TakesDense, river_base.Transformer):
                 if isinstance(rows, Dense):
                     keys = rows.keys.astype(np.int64) + IS_NUMBER
                     entries = kept[self._table.places(keys)]
-                    found.append(((span, rows.order[entries]), keys[entries], rows.values))
+                    matrix, columns = rows.values, rows.order[entries]
+                    if 2 * len(columns) < len(keys):  # or memory would grow with the input, not the output
+                        matrix, columns = matrix[:, columns], np.arange(len(columns))
+                    found.append(((span, columns), keys[entries], matrix))
                     continue
                 keys = table_keys(rows)
                 entries = np.flatnonzero(kept[self._table.places(keys)])
@@ -287,9 +290,9 @@ def _combined(ours: Array, theirs: Array, sign: int) -> Array:
 def _column_names(X: Any, batches: Sequence[Batch]) -> Any:
     if isinstance(X, pa.Table | pa.RecordBatch):
         return X.schema.names
-    if hasattr(X, "columns"):
-        return X.columns
     if batches and isinstance(batches[0], Matrix):
         return batches[0].names
+    if hasattr(X, "columns"):
+        return X.columns
     rows = X if isinstance(X, list) and X and isinstance(X[0], Mapping) else itertools.chain(*batches)
     return set().union(*rows)

@@ -122,8 +122,7 @@ def our_cells(subject: Subject) -> Iterator[tuple[str, int, int, float]]:
                 work = work if subject.learns else lambda x, _, model=model: model.predict_one(x)
                 for x, y in arguments[:30]:
                     work(x, y)
-            too_dear = subject.shape == WIDE and n_rows == 1 and interface in ("Arrow", "pandas", "polars")
-            least = 1 if too_dear else math.ceil(subject.period / n_rows)
+            least = math.ceil(subject.period / n_rows)
             yield interface, n_rows, width, seconds_a_call(work, arguments, least)
 
 
