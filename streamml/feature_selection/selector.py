@@ -1,12 +1,10 @@
 """What the selectors share: counting features, and passing on those that are kept."""
 
 import functools
-import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from river import base as river_base
 
 from streamml.base.frames import frame_like
@@ -21,17 +19,14 @@ from streamml.feature_selection import kernel
 from streamml.feature_selection.bound import Bound
 from streamml.feature_selection.kernel import IS_NUMBER, LABEL, PRODUCTS
 from streamml.feature_selection.naming import names_in_row, new_names, table_keys
-from streamml.features.batches import Batch, Matrix, blocks, count_rows
+from streamml.feature_selection.output import Found, given_names, spread_out, stays_absent
+from streamml.features.batches import blocks, count_rows
 from streamml.features.rows import Rows
 from streamml.features.settings import Features
 from streamml.stats import moments
 from streamml.stats.counts import column_names
 from streamml.stats.dense import Dense, TakesDense, in_lanes
 from streamml.stats.feature_table import FeatureTable, signed_copies
-
-MAX_OUTPUT_CELLS = 1 << 28
-# Kept entries: their rows, keys and values. Or a matrix's rows and kept columns, their keys, and the matrix.
-Found = tuple[Array | tuple[slice, Array], Array, Array]
 
 
 class Selector(TakesDense, river_base.Transformer):
@@ -103,8 +98,9 @@ class Selector(TakesDense, river_base.Transformer):
                 found.append((owners, keys[entries], rows.values[entries]))
             met = np.concatenate([np.empty(0, np.int64), *(keys for _, keys, _ in found)])
             unknown = np.unique(met[self._table.places(met) < 0])
-            columns = self._output_columns(unknown.tolist(), _column_names(X, batches))
-        values = self._spread_out(np.array(list(columns), np.int64), sum(map(count_rows, batches)), found)
+            columns = self._output_columns(unknown.tolist(), given_names(X, batches))
+        keys = np.array(list(columns), np.int64)
+        values = spread_out(keys, self.sparse, sum(map(count_rows, batches)), found)
         return frame_like(X, list(columns.values()), values)
 
     def run(self, data: Data | Dense, events: Events) -> Array:
@@ -229,30 +225,8 @@ class Selector(TakesDense, river_base.Transformer):
             unknown = {int(key) for key, place in zip(found[::3], found[1::3], strict=True) if place < 0}
             columns = self._output_columns(sorted(unknown), x)
         values = dict(zip(found[::3], found[2::3], strict=True))
-        row = [values.get(key, np.nan if self._may_be_absent(key) else 0.0) for key in columns]
+        row = [values.get(key, np.nan if stays_absent(key, self.sparse) else 0.0) for key in columns]
         return list(columns.values()), np.array([row])
-
-    def _may_be_absent(self, key: Any) -> Any:
-        return (key >= IS_NUMBER) & (not self.sparse)
-
-    def _spread_out(self, keys: Array, n_rows: int, found: list[Found]) -> Array:
-        require(
-            n_rows * len(keys) <= MAX_OUTPUT_CELLS,
-            f"{n_rows:,} rows of {len(keys):,} kept features are too many at once; pass fewer rows",
-        )
-        values, order = np.empty((n_rows, len(keys))), keys.argsort()
-        if not all(isinstance(where, tuple) and len(own) == len(keys) for where, own, _ in found):
-            values[:] = np.where(self._may_be_absent(keys), np.nan, 0.0)
-        for where, entry_keys, entry_values in found if len(keys) else ():
-            columns = order[keys[order].searchsorted(entry_keys).clip(max=len(keys) - 1)]
-            shown = keys[columns] == entry_keys
-            if not isinstance(where, tuple):
-                values[where[shown], columns[shown]] = entry_values[shown]
-            elif np.count_nonzero(shown) == len(keys):
-                values[where[0]] = entry_values[:, where[1][shown][columns[shown].argsort()]]
-            else:
-                values[where[0], columns[shown]] = entry_values[:, where[1][shown]]
-        return values
 
     def _merge_parts(self, others: Sequence[Self], base: Self) -> dict[str, Any]:
         merged = self.clone()
@@ -285,14 +259,3 @@ def _combined(ours: Array, theirs: Array, sign: int) -> Array:
     products = moments.combined_products(first, ours[..., PRODUCTS], second, theirs[..., PRODUCTS], sign)
     both = moments.combined(first, second, sign).reshape(*ours.shape[:-1], PRODUCTS)
     return np.concatenate([both, products[..., None]], -1)
-
-
-def _column_names(X: Any, batches: Sequence[Batch]) -> Any:
-    if isinstance(X, pa.Table | pa.RecordBatch):
-        return X.schema.names
-    if batches and isinstance(batches[0], Matrix):
-        return batches[0].names
-    if hasattr(X, "columns"):
-        return X.columns
-    rows = X if isinstance(X, list) and X and isinstance(X[0], Mapping) else itertools.chain(*batches)
-    return set().union(*rows)
