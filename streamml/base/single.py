@@ -43,7 +43,9 @@ def only_row(X: Any) -> dict[Any, Any] | None:
 def short_list(column: Any, most: int) -> list[Any]:
     """The values of a column of up to so many rows, if they are plain; otherwise none."""
     to_list = _way_to_list(column.__class__)
-    listed = to_list(column) if to_list and getattr(column, "ndim", 1) == 1 and len(column) <= most else []
+    if to_list is None or (to_list is _numpy_list and column.ndim != 1) or len(column) > most:
+        return []
+    listed = to_list(column)
     return listed if _PLAIN.issuperset(map(type, listed)) else []
 
 
@@ -82,10 +84,14 @@ def _way_to_list(kind: Any) -> Callable[[Any], list[Any]] | None:
     if kind is list:
         return list
     if kind is np.ndarray:
-        return lambda array: array.tolist() if array.dtype.kind in "biufU" else []
+        return _numpy_list
     if issubclass(kind, pa.Array | pa.ChunkedArray):
         return _arrow_list
     return getattr(kind, "to_list", None)  # pandas and polars
+
+
+def _numpy_list(column: Any) -> list[Any]:
+    return column.tolist() if column.dtype.kind in "biufU" else []
 
 
 def _arrow_list(column: Any) -> list[Any]:

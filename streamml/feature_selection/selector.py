@@ -87,10 +87,10 @@ class Selector(TakesDense, river_base.Transformer):
                 if isinstance(rows, Dense):
                     keys = rows.keys.astype(np.int64) + IS_NUMBER
                     entries = kept[self._table.places(keys)]
-                    matrix, columns = rows.values, rows.order[entries]
-                    if 2 * len(columns) < len(keys):  # or memory would grow with the input, not the output
-                        matrix, columns = matrix[:, columns], np.arange(len(columns))
-                    found.append(((span, columns), keys[entries], matrix))
+                    matrix, taken = rows.values, rows.order[entries]
+                    if 2 * len(taken) < len(keys):  # or memory would grow with the input, not the output
+                        matrix, taken = matrix[:, taken], np.arange(len(taken))
+                    found.append(((span, taken), keys[entries], matrix))
                     continue
                 keys = table_keys(rows)
                 entries = np.flatnonzero(kept[self._table.places(keys)])
