@@ -35,9 +35,10 @@ def click_log(n_rows: int, suffix: str) -> Path:
     if not path.exists():
         SCRATCH.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"partial{suffix}")
-        write_vw(click_batches(n_rows), "clicked", partial) if suffix == ".vw" else write_clicks(
-            partial, n_rows
-        )
+        if suffix == ".vw":
+            write_vw(click_batches(n_rows), "clicked", partial)
+        else:
+            write_clicks(partial, n_rows)
         partial.rename(path)
     return path
 

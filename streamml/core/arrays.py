@@ -26,3 +26,9 @@ def read_only(array: Array) -> Array:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def writable(values: Any, dtype: Any) -> Array:
+    """The other form: contiguous and writable, and a copy only if need be. `np.require` is far slower."""
+    array = np.asarray(values, dtype, "C")
+    return array if array.flags.writeable else array.copy()

@@ -10,11 +10,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba._dispatcher import compute_fingerprint
 from numba.core import caching, cgutils, types
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 # No fast-math: it may reorder sums, and then the answer would depend on the batching.
 OPTIONS = {"error_model": "numpy"}
@@ -23,6 +25,7 @@ _IMPORT = re.compile(r"^from (streamml[\w.]*) import (\([^)]*\)|.*)", re.MULTILI
 
 # Called before each compilation that the disk cache could not spare.
 compile_listeners: list[Callable[[], None]] = []
+_machine_code: dict[tuple[Any, bytes], Callable[..., Any]] = {}
 
 
 def kernel(function: F) -> F:
@@ -40,14 +43,18 @@ def helper(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
-def bind(function: F, *arguments: Any) -> F:
-    """Return the kernel's machine code for these arguments' types, skipping dispatch on each call.
+def bind(function: Callable[..., R], fixed: tuple[Any, ...], *others: Any) -> Callable[..., R]:
+    """The kernel's machine code with its first arguments filled in, which skips dispatch on each call.
 
-    Nothing checks the types afterwards, so this is for buffers that the caller itself owns.
+    `others` are examples of the remaining arguments. Nothing checks their types afterwards, so this is for
+    buffers that the caller itself owns.
     """
     if numba.config.DISABLE_JIT:
-        return function
-    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+        return functools.partial(function, *fixed)
+    key = function, compute_fingerprint((*fixed, *others))  # a hundred times quicker than their types
+    if key not in _machine_code:
+        _machine_code[key] = cast(Any, function).compile(tuple(map(numba.typeof, (*fixed, *others))))
+    return functools.partial(_machine_code[key], *fixed)
 
 
 def prefetch(table: Any, row: int) -> None:

@@ -12,8 +12,6 @@ from streamml.feature_selection import kernel
 from streamml.features.rows import Rows, empty_rows
 from streamml.stats.feature_table import FeatureTable
 
-_machine_code: dict[Any, Callable[..., Any]] = {}
-
 
 class Bound:
     """It holds until the table is given room. `choose` fills `kept`; see `kernel.choose`."""
@@ -27,26 +25,20 @@ class Bound:
         y, w = np.zeros(1), np.zeros(1)
         self._y, self._w = y.data, w.data
         fixed = test, totals, table.slots, table.keys, table.cells, y, w
-        self._count = _filled_in(kernel.count_rows, fixed, *empty_rows(0, 0), 0, False)
+        self._count = bind(kernel.count_rows, fixed, *empty_rows(0, 0), 0, False)
 
     @functools.cached_property
     def choose(self) -> Callable[[], None]:
-        return _filled_in(kernel.choose, self._choosing)
+        return bind(kernel.choose, self._choosing)
 
     def count(self, row: Any, y: float, w: float) -> bool:
         """False if the table needs room first."""
         self._y[0], self._w[0] = y, w  # type: ignore[call-overload]
-        return self._count(*row, 0, False)  # type: ignore[no-any-return]
+        return bool(self._count(*row, 0, False))
 
     def find_kept(self, row: Rows) -> list[float]:
         """The key, the place and the value of each kept entry, flat."""
         if 3 * len(row.keys) >= len(self._found):
             self._found = np.empty(6 * len(row.keys) + 1)
-            self._find = _filled_in(kernel.find_kept, (self._slots, self.kept, self._found), *row)
+            self._find = bind(kernel.find_kept, (self._slots, self.kept, self._found), *row)
         return self._found[: self._find(*row)].tolist()  # type: ignore[no-any-return]
-
-
-def _filled_in(function: Callable[..., Any], fixed: tuple[Any, ...], *others: Any) -> Callable[..., Any]:
-    if function not in _machine_code:
-        _machine_code[function] = bind(function, *fixed, *others)
-    return functools.partial(_machine_code[function], *fixed)

@@ -43,14 +43,8 @@ class FlatPlan:
             struct.Struct(f"{len(packed)}d").pack_into,
             self.cells.values.reshape(-1).data,
         )
-        self._arguments = (
-            self.cells.values,
-            *layout[1:],
-            NO_BAGS,
-            self.rows,
-            np.empty(len(packed) + 1, np.int64),
-        )
-        self._assemble: Callable[..., bool] = bind(assemble, *self._arguments)
+        bounds = np.empty(len(packed) + 1, np.int64)
+        self._assemble = bind(assemble, (self.cells.values, *layout[1:], NO_BAGS, self.rows, bounds))
 
     def fill_numbers(self, x: Mapping[Any, Any]) -> bool:
         """`fill` for a row of nothing but numbers."""
@@ -59,7 +53,7 @@ class FlatPlan:
                 self._pack(self._buffer, 0, *x.values())
             except struct.error:
                 return False
-            return self._assemble(*self._arguments)
+            return self._assemble()
         return False
 
     def fill(self, x: Mapping[Any, Any]) -> bool:
@@ -78,7 +72,7 @@ class FlatPlan:
         for value in self._others(values):
             if value is not None:
                 return False
-        return self._assemble(*self._arguments)
+        return self._assemble()
 
 
 def _other_key(value: Any, seed: int) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, writable
 from streamml.features.arrow_columns import NUMERIC
 from streamml.features.batches import Matrix
 from streamml.features.cells import Cells, make_layout
@@ -42,7 +42,7 @@ class MatrixPlan:
         """The cells, and the new columns."""
         assert self.layout is not None
         copy = True if isinstance(batch, Matrix) else None
-        values = np.require(np.array(numbers_of(batch).T, np.float64, order="C", copy=copy), None, "W")
+        values = writable(np.array(numbers_of(batch).T, np.float64, order="C", copy=copy), np.float64)
         return Cells(self.layout, values), self.new_columns(values.T)
 
     def new_columns(self, numbers: Array) -> dict[str, tuple[str, Array]]:

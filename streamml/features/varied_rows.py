@@ -3,7 +3,6 @@
 Each key is looked up once, for a record of bytes. A kernel reads the records and puts each row in order.
 """
 
-import functools
 import math
 import struct
 from collections.abc import Iterable, Mapping
@@ -132,7 +131,7 @@ class VariedRows(dict[Any, bytes]):
         self._capacity, self._rows, numbers = capacity, empty_rows(1, capacity), np.empty(capacity)
         self._buffer = numbers.data
         fixed = numbers, np.zeros(capacity, bool), np.empty((capacity, 5), np.int64), *self._rows
-        self._arrange = functools.partial(bind(_arrange, *fixed, records), *fixed)
+        self._arrange = bind(_arrange, fixed, records)
 
 
 @lean_kernel

@@ -1,6 +1,5 @@
 """Random under-sampling and over-sampling, and an ensemble of under-sampled learners."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -34,7 +33,7 @@ class RandomSampler(Sampler):
         if self._draw_one is None:
             weights = np.empty((len(self.models), 1))
             arguments = (self._over, self._odds, self.seed, self._seen, *event[1:4], weights)
-            self._draw_one = weights[:, 0], functools.partial(bind(_draw, *arguments), *arguments)
+            self._draw_one = weights[:, 0], bind(_draw, arguments)
         self._draw_one[1]()
         pairs = zip(self.models, self._draw_one[0].tolist(), strict=True)
         return [model._run_one(data, PREDICT_THEN_LEARN if w else PREDICT, y, w, ())[0] for model, w in pairs]

@@ -1,6 +1,5 @@
 """What the linear models share: settings, state, and calls into the kernel."""
 
-import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from streamml.base.labels import MAX_CLASSES
 from streamml.base.model import Model
 from streamml.base.protocol import PREDICT, Data, Encoded, Events
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, writable
 from streamml.core.errors import require
 from streamml.core.forms import COUNT, lies_within
 from streamml.core.jit import bind
@@ -96,9 +95,8 @@ class LinearModel(Model):
             return self._intercept(0)
 
     def encode(self, batch: Batch) -> Encoded:
-        with (
-            self._encoder._lock
-        ):  # not the model's lock, so that one batch is encoded while another is learned
+        # Not the model's lock, so that one batch is encoded while another is learned.
+        with self._encoder._lock:
             return self._encode(batch)
 
     def run(self, data: Data, events: Events) -> Array:
@@ -183,11 +181,11 @@ class LinearModel(Model):
     def _call(
         self, rows: Rows, order: Array, actions: Array, y: Array, w: Array, answers: Array
     ) -> "_Scratch":
-        longest = int(np.diff(rows.starts).max(initial=0))
+        longest = int((rows.starts[1:] - rows.starts[:-1]).max(initial=0))
         scratch = self._scratch(min(kernel.AHEAD, len(order)) * longest)
         # One form of each array, so that the kernel is compiled once.
         typed = ((order, np.int64), (actions, np.uint8), (y, np.float64), (w, np.float64))
-        self._bound(scratch)(rows, *(np.require(array, dtype, ("C", "W")) for array, dtype in typed), answers)
+        self._bound(scratch)(rows, *(writable(array, dtype) for array, dtype in typed), answers)
         return scratch
 
     def _scratch(self, n_entries: int) -> "_Scratch":
@@ -197,7 +195,7 @@ class LinearModel(Model):
 
     def _bound(self, scratch: "_Scratch") -> Callable[..., None]:
         fixed = (self._rule, self._plan, self._weights(), *scratch)
-        return functools.partial(_compiled(type(self._rule), self._table.dtype, fixed), *fixed)
+        return bind(kernel.run_events, fixed, *_EXAMPLE)
 
     def _run_one(
         self, data: Data, action: int, y: float, w: float, classes: Sequence[Hashable]
@@ -245,10 +243,4 @@ def _one_event(n_outputs: int) -> tuple[Array, ...]:
     return np.zeros(1, np.int64), np.zeros(1, np.uint8), np.zeros(1), np.zeros(1), np.zeros((1, n_outputs))
 
 
-_machine_code: dict[Hashable, Callable[..., None]] = {}
-
-
-def _compiled(rule_class: type, dtype: Any, fixed: tuple[Any, ...]) -> Callable[..., None]:
-    if (rule_class, dtype) not in _machine_code:
-        _machine_code[rule_class, dtype] = bind(kernel.run_events, *fixed, empty_rows(0, 0), *_one_event(1))
-    return _machine_code[rule_class, dtype]
+_EXAMPLE = (empty_rows(0, 0), *_one_event(1))

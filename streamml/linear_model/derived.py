@@ -1,7 +1,6 @@
 """Events that a kernel derives from the stream's own, for an inner linear model to run."""
 
 import abc
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,12 +28,8 @@ class Derived(NamedTuple):
 
 @helper
 def close_row(derived: Derived, count: int, end: int, action: int, y: float, w: float) -> int:
-    derived.rows.starts[count + 1], derived.actions[count], derived.y[count], derived.w[count] = (
-        end,
-        action,
-        y,
-        w,
-    )
+    derived.rows.starts[count + 1] = end
+    derived.actions[count], derived.y[count], derived.w[count] = action, y, w
     return count + 1
 
 
@@ -97,7 +92,7 @@ class Deriving(Rescored):
         derived = Derived(rows, np.empty(n_rows, np.uint8), np.empty(n_rows), np.empty(n_rows))
         kernel, own = self._kernel()
         fixed = (*own, self._store.slots, self._store.statistics, self._store.scratch(longest), derived)
-        return derived, functools.partial(bind(kernel, *fixed, rows, *self._event[:4]), *fixed)
+        return derived, bind(kernel, fixed, rows, *self._event[:4])
 
     def _restored(self) -> None:
         super()._restored()

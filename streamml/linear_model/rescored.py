@@ -1,7 +1,6 @@
 """A binary model whose inner models learn from altered rows, and whose answers are calibrated after them."""
 
 import abc
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from streamml.base.protocol import LEARN, PREDICT, Data, Events
 from streamml.base.supervised import BinaryClassifier
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, writable
 from streamml.core.errors import require
 from streamml.core.forms import FINITE
 from streamml.core.jit import bind
@@ -40,9 +39,7 @@ class Rescored(BinaryClassifier):
 
     def run(self, data: Data, events: Events) -> Array:
         forms = (np.int64, np.uint8, np.float64, np.float64)
-        rows, actions, y, w = (
-            np.require(part, form, ["C", "W"]) for part, form in zip(events, forms, strict=False)
-        )
+        rows, actions, y, w = (writable(part, form) for part, form in zip(events, forms, strict=False))
         actions = np.where(w > 0, actions, actions & PREDICT)
         answers = np.empty((len(rows), 1))
         with self._lock:
@@ -63,13 +60,10 @@ class Rescored(BinaryClassifier):
             return (calibrated(self._calibration.data, score / len(chances)),)
         if self._calibrate_one is None:
             arguments = (self._calibration, np.empty((len(chances), 1)), *event[1:4], np.empty((1, 1)))
-            self._calibrate_one = (
-                arguments[1].reshape(-1).data,
-                functools.partial(bind(calibrate, *arguments), *arguments),
-            )
+            self._calibrate_one = arguments[1].reshape(-1).data, bind(calibrate, arguments)
         buffer, call = self._calibrate_one
         for model, chance in enumerate(chances):
-            buffer[model] = chance
+            buffer[model] = chance  # type: ignore[call-overload]
         call()
         return ()
 

@@ -158,10 +158,8 @@ class NaiveBayes(TakesDense):
             tables = [part for t in (self._counts, self._moments) for part in (t.slots, t.keys, t.cells)]
             scratch = kernel.new_scratch(self._moments.cells[: 0 if self._plan[0] == kernel.COUNTS else None])
             fixed = (*self._plan, self._totals, *tables, self._scales, self._calibrator, *scratch)
-            if not _machine_code:
-                table = np.zeros((1, 4))
-                _machine_code.append(bind(kernel.run_events, *fixed, table, table, *empty_rows(0, 0)))
-            self._call = functools.partial(_machine_code[0], *fixed)
+            table = np.zeros((1, 4))
+            self._call = bind(kernel.run_events, fixed, table, table, *empty_rows(0, 0))
         return self._call
 
     def _learn_one(self, x: Mapping[Any, Any], y: float, w: float, classes: Sequence[Hashable] = ()) -> None:
@@ -247,6 +245,3 @@ class MulticlassNB(NaiveBayes, MulticlassClassifier):
 
     def _class_codes(self, events: Events) -> Array:
         return self._own_labels(events)
-
-
-_machine_code: list[Callable[..., int]] = []

@@ -1,7 +1,6 @@
 """River's recommender interface and the engine's, over the one kernel."""
 
-import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from streamml.base.frames import series_like
 from streamml.base.model import Model
 from streamml.base.protocol import LEARN, PREDICT, Data, Encoded, Events
 from streamml.base.single import answer_singly, learn_singly
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, writable
 from streamml.core.errors import require
 from streamml.core.forms import COUNT, lies_within
 from streamml.core.jit import bind
@@ -154,7 +153,7 @@ class Recommender(Model, Ranker):
     def _run_keys(self, keys: Array, events: Events) -> Array:
         answers = np.zeros((len(keys), 1))
         typed = ((keys, np.int64), (events.actions, np.uint8), (events.y, np.float64), (events.w, np.float64))
-        self._bound().call(*(np.require(array, dtype, ["C", "W"]) for array, dtype in typed), answers)
+        self._bound().call(*(writable(array, dtype) for array, dtype in typed), answers)
         return answers
 
     def _run_pair(self, keys: tuple[int, int], action: int, y: float, w: float) -> float:
@@ -195,8 +194,6 @@ class _SingleEvent:
             np.zeros(1),
             np.zeros((1, 1)),
         )
-        self.call: Callable[..., None] = functools.partial(
-            bind(kernel.run_events, *fixed, *self.arrays), *fixed
-        )
+        self.call = bind(kernel.run_events, fixed, *self.arrays)
         views: list[Any] = [array.reshape(-1).data for array in self.arrays]
         self.keys, self.action, self.y, self.w, self.answer = views

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from streamml.base.labels import MAX_CLASSES
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, writable
 from streamml.core.errors import require
 from streamml.core.jit import bind, helper, lean_kernel
 from streamml.core.random import below, random_bits, read_seed, uniform
@@ -51,7 +51,7 @@ class Snapshot(Stateful):
 
     def add(self, rows: Array) -> None:
         """Offer the rows of a 2-D array, in order."""
-        rows = np.require(rows, np.float64, ["C", "W"])
+        rows = writable(rows, np.float64)
         require(rows.ndim == 2, "a snapshot takes a 2-D array of rows")
         if self._policy == STRATIFIED:
             known = rows.shape[1] and np.isin(rows[:, 0], np.arange(MAX_CLASSES)).all()
@@ -68,7 +68,7 @@ class Snapshot(Stateful):
             self._make_room(self.seen + n_rows, max(width, self.width))
         arguments = (self._rule, self.seen, rows, self._values, self._tags, self._counts)
         if self._offer is None:
-            self._offer = bind(_offer, *arguments)
+            self._offer = bind(_offer, (), *arguments)
         self._offer(*arguments)
         self.seen += n_rows
 

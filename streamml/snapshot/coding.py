@@ -1,6 +1,5 @@
 """From a snapshot's raw columns to the numbers that a library takes."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -69,7 +68,7 @@ class Coding(Settings):
     def bound(self, sources: Array, raw: Array, inputs: Array) -> Callable[[], None]:
         """`apply` on fixed buffers. `sources` says where each column is in `raw`, or is -1."""
         arguments = (*self._tables(), sources, raw, inputs)
-        return functools.partial(bind(_code, *arguments), *arguments)
+        return bind(_code, arguments)
 
     def _tables(self) -> tuple[bool, Array, Array, Array, Array, Array]:
         return not self.ordinal, self.plan, self.numbers, self.keys, self.codes, self._index

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamml.base.protocol import LEARN, PREDICT, Data, Events
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, writable
 from streamml.core.errors import InputError, require
 from streamml.core.state import Part
 from streamml.snapshot import inspection
@@ -119,7 +119,7 @@ class SnapshotModel(TableModel):
         """Cut the events wherever a fit begins or is swapped in."""
         refitter, places, batch = self._refitter, self._dense, in_one_piece(data)
         actions = np.where(events.w > 0, events.actions, events.actions & PREDICT).astype(np.uint8)
-        y, w = (np.require(values, np.float64, ["C", "W"]) for values in (events.y, events.w))
+        y, w = (writable(values, np.float64) for values in (events.y, events.w))
         learning, matrix = np.flatnonzero(actions & LEARN), places.matrix(batch)
 
         def entries(chosen: Array) -> Array:

@@ -1,6 +1,5 @@
 """Boosted trees whose leaves feed an online logistic regression."""
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -164,7 +163,7 @@ class _Single:
         self.linear, self.chances, self.rows = np.empty(1), np.empty((1, 2)), _head_rows(*leaves.shape)
         self.trees = OneRow(fitted, columns, leaves)
         arguments = (self.linear, self.chances, leaves, self.rows.keys, self.rows.values)
-        self.fill: Callable[[], None] = functools.partial(bind(_fill, *arguments), *arguments)
+        self.fill: Callable[[], None] = bind(_fill, arguments)
 
     def inputs(self, linear: float, chances: Sequence[float]) -> Rows:
         self.linear[0], self.chances[0, 1] = linear, chances[1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamml.core.arrays import Array
+from streamml.core.arrays import Array, writable
 from streamml.core.errors import require
 from streamml.core.jit import helper
 from streamml.core.softmax import softmax
@@ -36,14 +36,14 @@ class Predictor(Settings, abc.ABC):
         return lambda: self._predict(row)[0].tolist()
 
     def _checked(self, X: Any) -> Array:
-        matrix = np.require(X, np.float64, ["C", "W"])
+        matrix = writable(X, np.float64)
         require(matrix.shape[1:] == (self.n_inputs,), f"X must be rows of {self.n_inputs:,} numbers")
         return matrix
 
 
 def typed(values: Any, dtype: Any, ndim: int) -> Array:
     """The values in the one form that kernels are compiled for."""
-    array: Array = np.require(values, dtype, ["C", "W"])
+    array: Array = writable(values, dtype)
     require(array.ndim == ndim, "a fitted model's arrays have the wrong form")
     return array
 

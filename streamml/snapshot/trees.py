@@ -1,6 +1,5 @@
 """Trees of any library as flat arrays, and the one kernel that walks them."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -74,7 +73,7 @@ class Trees(Predictor):
     def bound(self, row: Array, leaves: Array | None = None) -> Callable[[], Sequence[float]]:
         answers = np.empty((1, self.n_outputs))
         arguments = self._arguments_of_walk(row, answers, self.roots[:0] if leaves is None else leaves)
-        walk, answer = functools.partial(bind(_walk, *arguments), *arguments), answers[0].tolist
+        walk, answer = bind(_walk, arguments), answers[0].tolist
 
         def predict() -> Sequence[float]:
             walk()
