@@ -17,7 +17,7 @@ from streamml.sources.streams import PATIENCE
 _SMALL_ROWS = 8192
 _MAX_JOINED = 512
 _MAX_JOINED_BYTES = 8 << 20
-_CHUNKS_AHEAD = 2
+_CHUNKS_AHEAD = 1
 
 
 def joined(chunks: Generator[Chunk], batch_size: int) -> Generator[Chunk]:
