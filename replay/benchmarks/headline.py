@@ -49,17 +49,24 @@ def replay_command(path: Path) -> list[object]:
 
 def whole_process(n_rows: int) -> None:
     text, parquet = click_log(n_rows, ".vw"), click_log(n_rows, ".parquet")
-    cached = [*VW, "-d", text, "--cache_file", text.with_suffix(".cache")]  # the first run writes the cache
-    from_text, from_cache = run_process([*VW, "-d", text], 2), run_process(cached, 3)
+    commands = (
+        [*VW, "-d", text],
+        [*VW, "-d", text, "--cache_file", text.with_suffix(".cache")],  # the first run writes the cache
+        replay_command(parquet),
+        replay_command(click_log(n_rows, ".csv")),
+    )
+    # In turns, so that a slow minute of the machine falls on all alike.
+    rounds = [[run_process(command) for command in commands] for _ in range(5)]
+    from_text, from_cache, ours, from_csv = map(min, zip(*rounds, strict=True))
     assert f"number of examples = {n_rows}\n" in from_cache.stderr + from_cache.stdout
-    ours, from_csv = (run_process(replay_command(path), 3) for path in (parquet, click_log(n_rows, ".csv")))
     decoding = min(run_process([sys.executable, "-c", DECODE, parquet, n], 2) for n in (16, 21, 26))
     tenth = run_process(replay_command(click_log(n_rows // 10, ".parquet")))
     show_ratio(
         f"replay of {n_rows:,} rows, Parquet", ours.seconds, "VW from its cache", from_cache.seconds, 2
     )
     show_ratio("the same", ours.seconds, "VW from text", from_text.seconds, 4)
-    show_ratio("the same", ours.seconds, "only decoding the file", decoding.seconds)
+    share = f"{decoding.seconds / ours.seconds:.0%} of its speed"
+    show("the same", f"{ours.seconds:.2f} s", f"only decoding the file: {decoding.seconds:.2f} s", share, "")
     show_ratio("the same from CSV", from_csv.seconds, "VW from text", from_text.seconds, 2)
     vw_loss = float(re.findall(r"average loss = ([\d.]+)", from_text.stderr + from_text.stdout)[0])
     show("log loss", f"{json.loads(ours.stdout)['models'][0]['log_loss']:.4f}", f"VW: {vw_loss:.4f}", "", "")

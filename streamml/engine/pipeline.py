@@ -14,7 +14,7 @@ from streamml.sources import Chunk
 
 BACKLOG_ROWS = 1000  # a chunk this large is likely to have another behind it
 _MOST_AHEAD = 2  # blocks: enough to cover the hashing of a new row group's dictionaries
-_LARGER = 3  # than usual: a block leaves the cache anyway between threads, and each costs turns at the GIL
+_LARGER = 4  # than usual: a block leaves the cache anyway between threads, and each costs turns at the GIL
 
 
 class Piece(NamedTuple):

@@ -15,7 +15,7 @@ from streamml.sources.arrow import empty_batch, is_kept, row_chunk
 from streamml.sources.limits import check_schema
 from streamml.sources.protocol import CHANGED, Chunk, Position, ReadOptions
 
-BATCH_BYTES = 24 << 20
+BATCH_BYTES = 32 << 20
 _BUFFER_BYTES = 1 << 16
 _FEW_ROWS = 2048
 _LONG_VALUE = 256  # bytes
