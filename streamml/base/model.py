@@ -1,6 +1,7 @@
 """The base of every model: all its public methods are lists of events for one `run`."""
 
 import abc
+import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -16,7 +17,7 @@ from streamml.features.batches import Batch, blocks, count_rows
 from streamml.features.encoder import Encoder
 from streamml.features.settings import Features
 
-# A longer frame is encoded twice, once to check it and once to learn it, so that memory stays flat.
+# Further blocks are encoded twice, once to check them and once to learn them, so that memory stays flat.
 MAX_KEPT_BLOCKS = 64
 
 
@@ -119,13 +120,14 @@ class Model(Stateful, abc.ABC):
             try:
                 for rows, encoded in self._encode_blocks(batches):
                     self.admit(encoded, learned[rows])  # the next block must be read with these kinds
-                    if len(batches) <= MAX_KEPT_BLOCKS:
+                    if len(kept) < MAX_KEPT_BLOCKS:
                         kept.append((rows, encoded))
             except BaseException:
                 if kinds_before is not None:
                     self._encoder._restore({"kinds": kinds_before})
                 raise
-            for rows, encoded in kept or self._encode_blocks(batches):
+            others = self._encode_blocks(batches[len(kept) :], kept[-1][0].stop if kept else 0)
+            for rows, encoded in itertools.chain(kept, others):
                 self.run(encoded.data, Events.each_row(LEARN, y[rows], weights[rows], classes))
         return learned
 
@@ -133,8 +135,7 @@ class Model(Stateful, abc.ABC):
         """`_encode` for the `*_many` methods, whose result goes to this model alone."""
         return self._encode(batch)
 
-    def _encode_blocks(self, batches: Sequence[Batch]) -> Iterator[tuple[slice, Encoded]]:
-        start = 0
+    def _encode_blocks(self, batches: Sequence[Batch], start: int = 0) -> Iterator[tuple[slice, Encoded]]:
         for batch in batches:
             try:
                 encoded = self._encode_block(batch)

@@ -14,6 +14,7 @@ from river import checks
 
 import streamml
 from streamml.core import model_file
+from streamml.linear_model import LogisticRegression
 from tests.contract.case import all_cases, as_table, state
 
 CASES = all_cases()
@@ -43,6 +44,20 @@ def test_batching_and_frame_type_never_change_the_state(case):
         for index, piece in enumerate(pieces):
             case.learn_many(model, FRAMES[index % len(FRAMES)](table[piece]), labels[piece])
         assert state(model) == expected
+
+
+def test_a_frame_too_long_to_keep_encoded_is_learned_whole(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = (
+        pa.table({"site": rng.choice([*"abc"], 5000), "price": rng.normal(size=5000)}),
+        rng.random(5000) < 0.3,
+    )
+    whole, cut = LogisticRegression(), LogisticRegression()
+    whole.learn_many(X, y)
+    monkeypatch.setattr("streamml.features.batches.BLOCK_CELLS", 1)
+    monkeypatch.setattr("streamml.base.model.MAX_KEPT_BLOCKS", 2)
+    cut.learn_many(X, y)
+    assert state(cut) == state(whole)
 
 
 @every_case
