@@ -26,6 +26,7 @@ from streamml.features.varied_rows import VariedRows
 
 MAX_COLUMNS = 1 << 14  # whose kinds are remembered; further ones go by each value's own type
 MAX_PLANS = 256
+MAX_PADDED = 512
 PLAN_AFTER = 12  # sightings of one tuple of keys, because a plan costs as much as that many rows
 FEWEST_VARIED = 8  # entries in a row; Python sorts fewer sooner than a kernel starts
 KINDS = ("number", "category", "text", "time")
@@ -52,6 +53,7 @@ class Encoder(Stateful):
         self._columns = Columns(self.features)
         self._plans: dict[tuple[Any, ...], FlatPlan] = {}
         self._sightings: dict[tuple[Any, ...], int] = {}
+        self._blanks: dict[Any, None] = {}
         self._loose = LooseRow(self.features, self._columns)
         self._varied = VariedRows(self._columns, self.kinds, MAX_COLUMNS)
         self._last = _NO_ROW
@@ -165,6 +167,8 @@ class Encoder(Stateful):
     def _quickly(self, x: Any, plan: FlatPlan | None) -> tuple[Rows, dict[str, str] | None] | None:
         if plan is not None and plan.fill(x):
             return plan.rows, None
+        if plan is None and (rows := self._padded(x)):
+            return rows, None
         if self.features.cross:
             return None
         if len(x) >= FEWEST_VARIED and (answer := self._varied.read_one(x)):
@@ -174,6 +178,20 @@ class Encoder(Stateful):
         except UnicodeEncodeError:  # a lone surrogate
             return None
         return None if new_columns is None else (self._loose.rows, new_columns)
+
+    def _padded(self, x: dict[Any, Any]) -> Rows | None:
+        """Rows that leave out their absent columns share the plan for all the keys seen."""
+        blanks = self._blanks
+        if not x.keys() <= blanks.keys():
+            if len(blanks) + len(x) <= MAX_PADDED:
+                blanks.update(dict.fromkeys(x))
+        elif (
+            len(x) < len(blanks) <= 2 * len(x)
+            and (plan := self._plan(tuple(blanks)))
+            and plan.fill(blanks | x)
+        ):
+            return plan.rows
+        return None
 
     def _by_columns(self, batch: Batch) -> tuple[Cells, NewColumns]:
         if isinstance(batch, list):

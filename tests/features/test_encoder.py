@@ -137,6 +137,19 @@ def test_a_dict_changed_in_place_is_read_again(others):
         encoder.admit_one(kinds or {})
 
 
+@pytest.mark.parametrize("features", [Features(), Features(task="c0", cross=[("c1", "n1")])], ids=str)
+def test_rows_that_leave_out_absent_columns_equal_the_batch(features):
+    rng = np.random.default_rng(0)
+    columns = {f"n{at}": rng.normal(size=300) for at in range(6)}
+    columns |= {f"c{at}": rng.choice([*"abc"], 300) for at in range(6)}
+    batch = pa.record_batch({name: pa.array(v, mask=rng.random(300) < 0.25) for name, v in columns.items()})
+    rows, singly = Encoder(features).rows(batch)[0], Encoder(features)
+    for index, x in enumerate(batch.to_pylist()):
+        row, kinds = singly.rows_one({name: value for name, value in x.items() if value is not None})
+        assert entries(row, 0) == entries(rows, index)
+        singly.admit_one(kinds or {})
+
+
 def test_endless_nesting_is_refused():
     loop, chain = {}, []
     loop["again"] = loop
