@@ -21,6 +21,7 @@ from replay.benchmarks.peers import VW, present_rows, row_by_row, write_vw
 from replay.clicks import click_batches, write_clicks
 from streamml.linear_model import LogisticRegression
 
+ROUNDS = 5  # the peers take turns, so that a slow minute of the machine falls on all alike
 # The quickest way that we know to decode the file, on all cores, and do nothing else.
 DECODE = """
 import sys, pyarrow.parquet as pq
@@ -55,8 +56,7 @@ def whole_process(n_rows: int) -> None:
         replay_command(parquet),
         replay_command(click_log(n_rows, ".csv")),
     )
-    # In turns, so that a slow minute of the machine falls on all alike.
-    rounds = [[run_process(command) for command in commands] for _ in range(5)]
+    rounds = [[run_process(command) for command in commands] for _ in range(ROUNDS)]
     from_text, from_cache, ours, from_csv = map(min, zip(*rounds, strict=True))
     assert f"number of examples = {n_rows}\n" in from_cache.stderr + from_cache.stdout
     decoding = min(run_process([sys.executable, "-c", DECODE, parquet, n], 2) for n in (16, 21, 26))
@@ -86,6 +86,11 @@ def start_up() -> None:
         show(job, f"{run.seconds:.2f} s", "", "", f"{target} s")
 
 
+def in_turns(*works) -> list[float]:
+    rounds = [[best_seconds(work, 1) for work in works] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def river_model(first_step):
     return first_step | river_linear.LogisticRegression(optim.AdaGrad())
 
@@ -104,9 +109,11 @@ def in_memory() -> None:
         learner.partial_fit(hasher.transform(rows), labels, classes=[False, True])
 
     hasher, learner = FeatureHasher(2**22), SGDClassifier("log_loss", shuffle=False)
-    ours = best_seconds(lambda: LogisticRegression().learn_many(X, y)) / len(y)
-    show_ratio("`learn_many` on Arrow, a row", ours, "River", best_seconds(river_learns) / len(rows), 30)
-    show_ratio("the same", ours, "scikit-learn", best_seconds(sklearn_learns) / len(rows), 5)
+    ours, river, sklearn = in_turns(
+        lambda: LogisticRegression().learn_many(X, y), river_learns, sklearn_learns
+    )
+    show_ratio("`learn_many` on Arrow, a row", ours / len(y), "River", river / len(rows), 30)
+    show_ratio("the same", ours / len(y), "scikit-learn", sklearn / len(rows), 5)
 
     numbers = [
         dict(zip("abcdefghij", row, strict=True))
@@ -117,8 +124,10 @@ def in_memory() -> None:
         ("click rows", X[: len(rows)].to_pylist(), rows, preprocessing.FeatureHasher(2**22, seed=0)),
         ("click rows without their null keys", rows, rows, preprocessing.FeatureHasher(2**22, seed=0)),
     ):
-        ours = best_seconds(lambda x=our_rows: row_by_row(LogisticRegression(), x, labels))
-        theirs = best_seconds(lambda x=their_rows, s=step: row_by_row(river_model(s.clone()), x, labels))
+        ours, theirs = in_turns(
+            lambda x=our_rows: row_by_row(LogisticRegression(), x, labels),
+            lambda x=their_rows, s=step: row_by_row(river_model(s.clone()), x, labels),
+        )
         show_ratio(f"predict and learn one row, {job}", ours / len(rows), "River", theirs / len(rows), 2)
 
 
