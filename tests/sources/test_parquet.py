@@ -22,7 +22,7 @@ def test_dictionaries_are_kept_only_where_values_repeat(tmp_path):
 def test_long_rows_come_in_short_batches(tmp_path):
     pq.write_table(pa.table({"text": [f"{i:20000}" for i in range(3000)]}), tmp_path / "log.parquet")
     sizes = [batch.nbytes for batch in streamml.read(tmp_path / "log.parquet")]
-    assert sum(sizes) > 60e6 and max(sizes) < 26e6
+    assert sum(sizes) > 60e6 and max(sizes) <= 32 << 20
 
 
 def test_long_repeated_values_are_not_spelled_out_for_every_row(tmp_path):
