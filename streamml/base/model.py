@@ -116,7 +116,8 @@ class Model(Stateful, abc.ABC):
         weights = read_weights(w, n_rows)
         learned: Array = (weights > 0) & ~np.isnan(y)
         with self._lock:
-            kinds_before, kept = dict(self._encoder.kinds) if len(batches) > 1 else None, []
+            kinds_before = dict(self._encoder.kinds) if len(batches) > 1 else None
+            kept: list[tuple[slice, Encoded]] = []
             try:
                 for rows, encoded in self._encode_blocks(batches):
                     self.admit(encoded, learned[rows])  # the next block must be read with these kinds
