@@ -100,28 +100,15 @@ class Loop(Stateful):
         encodings = [model.encoding for model in models.values()]
         self._encoders = [encodings.index(encoding) for encoding in encodings]
 
-    def feed_events(self, batch: pa.RecordBatch, learn: bool = True) -> Outcome:
-        """Predict these events, and learn what falls due among them.
-
-        Labels up to the events' latest time must have been fed. With `learn=False` nothing changes.
-        """
-        with self._lock:
-            new, rejected = self.prepare(batch)
-            if new is None:
-                return Outcome({}, None, rejected)
-            if learn:
-                self.admit(new)
-            return Outcome(self.process(new, learn), new.ids, rejected)
-
     def prepare(self, batch: pa.RecordBatch) -> tuple[EventBatch | None, dict[int, str]]:
-        """The first third of `feed_events`: the good rows, encoded, and why the others are bad.
+        """The first of a batch's three steps: its good rows, encoded, and why the others are bad.
 
         It changes nothing, and may run on another thread. The result holds until an `admit` returns true.
         """
         return without_bad_rows(batch, self._read_events)
 
     def admit(self, new: EventBatch) -> bool:
-        """The second third: record new columns and labels. Returns whether there were any."""
+        """The second step: record new columns and labels. Returns whether there were any."""
         with self._lock:
             # A plain `Encoded` with no new column has nothing to record, and need not wait for the encoder.
             pairs = [
@@ -138,7 +125,10 @@ class Loop(Stateful):
             return self.reader.remember(new.label_note) or any(own.new_columns for own in new.encoded)
 
     def process(self, new: EventBatch, learn: bool = True) -> dict[str, Array]:
-        """The last third: predict, learn and score."""
+        """The last step: predict these events, and learn and score what falls due among them.
+
+        Labels up to the events' latest time must have been fed. With `learn=False` nothing changes.
+        """
         with self._lock:
             if not learn:
                 predictions = self._run([each.data for each in new.encoded], Events.each_row(PREDICT, new.y))

@@ -104,13 +104,6 @@ def pooled(groups: Array) -> Array:
     return np.stack([weight, heaviest[..., 0, PIVOT], heaviest[..., 0, MEAN] + shift, squares], -1)
 
 
-def with_zeros(moments: Array, weight: Array | float) -> Array:
-    """The moments once zeros have brought the weight up to `weight`, as for a sparse feature."""
-    zeros = np.zeros_like(moments)
-    zeros[..., WEIGHT] = np.maximum(weight - moments[..., WEIGHT], 0)
-    return combined(moments, zeros)
-
-
 def mean(moments: Array) -> Array:
     return np.where(moments[..., WEIGHT] > 0, moments[..., PIVOT] + moments[..., MEAN], np.nan)
 
