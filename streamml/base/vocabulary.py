@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from streamml.base import labels
 from streamml.base.accumulator import SHORT_COLUMN
+from streamml.base.single import short_list
 from streamml.core.arrays import Array
 from streamml.core.errors import InputError, require
 from streamml.core.state import Part, Stateful
@@ -56,13 +57,8 @@ class Vocabulary(Stateful):
 
     def read(self, values: Any, w: Array) -> tuple[Array, list[Hashable]]:
         """The codes of a column. A row of weight 0 counts as absent."""
-        if len(w) <= SHORT_COLUMN and w.all():
-            with contextlib.suppress(
-                KeyError, TypeError, AttributeError
-            ):  # a new value, or another type of column
-                listed = (
-                    values if type(values) is list else (getattr(values, "tolist", None) or values.to_list)()
-                )
+        if (listed := short_list(values, SHORT_COLUMN)) and w.all():
+            with contextlib.suppress(KeyError):  # a new value
                 return np.array(list(map(self.codes.__getitem__, listed))), []
         distinct, indices = labels.dictionary_of(labels.as_arrow(values))
         if not w.all():

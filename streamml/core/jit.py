@@ -51,7 +51,7 @@ def bind(function: Callable[..., R], fixed: tuple[Any, ...], *others: Any) -> Ca
     """
     if numba.config.DISABLE_JIT:
         return functools.partial(function, *fixed)
-    key = function, compute_fingerprint((*fixed, *others))  # a hundred times quicker than their types
+    key = function, compute_fingerprint((*fixed, *others))  # far quicker than `typeof`
     if key not in _machine_code:
         _machine_code[key] = cast(Any, function).compile(tuple(map(numba.typeof, (*fixed, *others))))
     return functools.partial(_machine_code[key], *fixed)

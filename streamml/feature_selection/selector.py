@@ -182,10 +182,8 @@ class Selector(TakesDense, river_base.Transformer):
         return scores
 
     def _bind(self) -> Bound:
-        self._bound, self._chosen = (
-            Bound(self._test, self.sparse, self._rule, self._totals, self._table),
-            False,
-        )
+        self._bound = Bound(self._test, self.sparse, self._rule, self._totals, self._table)
+        self._chosen = False
         return self._bound
 
     def _choice(self) -> Bound:

@@ -41,8 +41,10 @@ class MatrixPlan:
     def read(self, batch: Matrix | pa.RecordBatch) -> tuple[Cells, dict[str, tuple[str, Array]]]:
         """The cells, and the new columns."""
         assert self.layout is not None
-        copy = True if isinstance(batch, Matrix) else None
-        values = writable(np.array(numbers_of(batch).T, np.float64, order="C", copy=copy), np.float64)
+        if isinstance(batch, Matrix):  # a copy, as the caller may change its array
+            values = batch.values.T.astype(np.float64, order="C")
+        else:
+            values = writable(numbers_of(batch).T, np.float64)
         return Cells(self.layout, values), self.new_columns(values.T)
 
     def new_columns(self, numbers: Array) -> dict[str, tuple[str, Array]]:
