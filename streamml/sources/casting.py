@@ -60,7 +60,12 @@ def to_labels(texts: pa.Array, decimal: str | None) -> Cast:
         marked = pc.and_not(marked, _matching(texts, _PLAIN))
     if not marked.true_count:
         return texts, {}
-    return pc.coalesce(to_numbers(_only(texts, marked), decimal)[0].cast(pa.string()), texts), {}
+    spelled = pc.coalesce(to_numbers(_only(texts, marked), decimal)[0].cast(pa.string()), texts)
+    if decimal == ",":  # digit for digit, as 1,2 and 1,20 may be two classes
+        spelled = pc.if_else(
+            _matching(texts, r"^[-+]?\d+,\d+$"), pc.replace_substring(texts, ",", "."), spelled
+        )
+    return spelled, {}
 
 
 def to_numbers(texts: pa.Array, decimal: str | None) -> Cast:

@@ -319,3 +319,9 @@ def test_read_warns_of_bad_rows_or_hands_them_over(write):
     rejects = []
     list(streamml.read(path, on_reject=rejects.append))
     assert [reject.line for reject in rejects] == list(range(22, 29))
+
+
+def test_labels_with_decimal_commas_stay_as_distinct_as_with_points(write):
+    path = write("n;y\n1;1,2\n2;1,20\n3;\n4;2,3\n")
+    labels = [label for batch in streamml.read(path, labels=["y"]) for label in batch["y"].to_pylist()]
+    assert labels == ["1.2", "1.20", None, "2.3"]
